@@ -1,0 +1,210 @@
+//! A [`Disk`] seen through one directory, with errors that name their files.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use treering_format::log::BLOCK;
+use treering_format::names::FileName;
+
+use super::{Access, Bell, Disk, File, Lock};
+use crate::{Error, Result};
+
+/// A directory of segments or snapshots.
+#[derive(Clone)]
+pub struct Directory {
+    disk: Arc<dyn Disk>,
+    path: Arc<Path>,
+}
+
+impl Directory {
+    pub(crate) fn new(disk: Arc<dyn Disk>, path: &Path) -> Self {
+        Self { disk, path: path.into() }
+    }
+
+    /// Where it is.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Where the file `name` is or would be.
+    pub fn path_of(&self, name: FileName) -> PathBuf {
+        self.path.join(name.to_string())
+    }
+
+    /// Makes the directory and any missing parents.
+    pub fn create(&self) -> Result<()> {
+        let made = match (self.disk.create_dir(&self.path), self.parent()) {
+            (Err(error), Some(parent)) if error.kind() == ErrorKind::NotFound => {
+                parent.create()?;
+                self.disk.create_dir(&self.path)
+            }
+            (made, _) => made,
+        };
+        allowing(ErrorKind::AlreadyExists, made).map(drop).map_err(Error::io("create", &self.path))
+    }
+
+    /// Makes the way to the directory durable, whoever made it.
+    pub fn sync_ancestors(&self) -> Result<()> {
+        for ancestor in std::iter::successors(self.parent(), Self::parent) {
+            // One that we may not read, or that cannot be synced, is not one that we made.
+            use ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem};
+            match ancestor.sync() {
+                Err(e)
+                    if matches!(
+                        e.io_kind(),
+                        Some(PermissionDenied | InvalidInput | ReadOnlyFilesystem)
+                    ) => {}
+                synced => synced?,
+            }
+        }
+        Ok(())
+    }
+
+    fn parent(&self) -> Option<Self> {
+        let parent = self.path.parent().filter(|_| *self.path != *Path::new("."))?;
+        let parent = if parent.as_os_str().is_empty() { Path::new(".") } else { parent };
+        Some(Self::new(self.disk.clone(), parent))
+    }
+
+    /// Keeps other writers out.
+    pub fn lock(&self) -> Result<Lock> {
+        allowing(ErrorKind::WouldBlock, self.disk.lock(&self.path))
+            .map_err(Error::io("lock", &self.path))?
+            .ok_or_else(|| Error::Locked(self.path().into()))
+    }
+
+    /// treering's files here, in no order. A directory that does not exist has none.
+    pub fn list(&self) -> Result<Vec<FileName>> {
+        let names = allowing(ErrorKind::NotFound, self.disk.list(&self.path));
+        let names = names.map_err(Error::io("list", &self.path))?.unwrap_or_default();
+        Ok(names.iter().filter_map(|name| FileName::parse(name.to_str()?)).collect())
+    }
+
+    /// Opens a file.
+    pub fn open(&self, name: FileName, access: Access) -> Result<Handle> {
+        Handle::open(&*self.disk, self.path_of(name), access)
+    }
+
+    /// Opens a file if it exists.
+    pub fn find(&self, name: FileName, access: Access) -> Result<Option<Handle>> {
+        match self.open(name, access) {
+            Err(error) if error.io_kind() == Some(ErrorKind::NotFound) => Ok(None),
+            opened => opened.map(Some),
+        }
+    }
+
+    /// Renames a file. That is durable after [`sync`](Self::sync).
+    pub fn rename(&self, from: FileName, to: FileName) -> Result<()> {
+        let from = self.path_of(from);
+        self.disk.rename(&from, &self.path_of(to)).map_err(Error::io("rename", &from))
+    }
+
+    /// Removes a file if it exists. That is durable after [`sync`](Self::sync).
+    pub fn remove(&self, name: FileName) -> Result<()> {
+        let path = self.path_of(name);
+        let removed = allowing(ErrorKind::NotFound, self.disk.remove(&path));
+        removed.map(drop).map_err(Error::io("remove", &path))
+    }
+
+    /// Removes the files that were never finished.
+    pub fn remove_partial(&self) -> Result<()> {
+        let names = self.list()?.into_iter();
+        names
+            .filter(|name| matches!(name, FileName::Partial(_)))
+            .try_for_each(|name| self.remove(name))
+    }
+
+    /// Makes its names durable.
+    pub fn sync(&self) -> Result<()> {
+        self.disk.sync_dir(&self.path).map_err(Error::io("sync", &self.path))
+    }
+
+    /// Gives a finished file its name, which then never stands for less than all of the file.
+    pub fn publish(&self, file: &mut Handle, from: FileName, to: FileName) -> Result<()> {
+        file.sync()?;
+        self.rename(from, to)?;
+        file.path = self.path_of(to);
+        self.sync()
+    }
+
+    pub(crate) fn free_space(&self) -> Result<u64> {
+        self.disk.free_space(&self.path).map_err(Error::io("measure the room in", &self.path))
+    }
+
+    pub(crate) fn watch(&self) -> Option<Bell> {
+        self.disk.watch(&self.path)
+    }
+}
+
+/// Turns the one error that is expected into `None`.
+fn allowing<T>(expected: ErrorKind, result: io::Result<T>) -> io::Result<Option<T>> {
+    result.map(Some).or_else(|error| if error.kind() == expected { Ok(None) } else { Err(error) })
+}
+
+/// An open file that knows its name.
+#[derive(Clone)]
+pub struct Handle {
+    /// The file.
+    pub file: Arc<dyn File>,
+    /// Its name.
+    pub path: PathBuf,
+}
+
+impl Handle {
+    /// Opens the file at `path`.
+    pub fn open(disk: &dyn Disk, path: PathBuf, access: Access) -> Result<Self> {
+        Ok(Self { file: disk.open(&path, access).map_err(Error::io("open", &path))?, path })
+    }
+
+    /// Fills `buffer`, and returns less than its length only at the end of the file.
+    pub fn read(&self, buffer: &mut [u8], offset: u64) -> Result<usize> {
+        let mut filled = 0;
+        // Direct I/O stops inside a block only at the end, and refuses to go on from there.
+        while filled < buffer.len() && (filled % BLOCK == 0 || self.file.direct_fd().is_none()) {
+            let read = self.file.read_at(&mut buffer[filled..], offset + filled as u64);
+            match read.map_err(Error::io("read", &self.path))? {
+                0 => break,
+                count => filled += count,
+            }
+        }
+        Ok(filled)
+    }
+
+    /// Writes all of `bytes`.
+    pub fn write(&self, bytes: &[u8], offset: u64) -> Result<()> {
+        let mut written = 0;
+        while written < bytes.len() {
+            written +=
+                self.wrote(self.file.write_at(&bytes[written..], offset + written as u64))?;
+        }
+        Ok(())
+    }
+
+    /// Judges the result of one write, which must have made some progress.
+    pub(crate) fn wrote(&self, result: io::Result<usize>) -> Result<usize> {
+        let progress =
+            |count| if count == 0 { Err(ErrorKind::WriteZero.into()) } else { Ok(count) };
+        result.and_then(progress).map_err(Error::io("write", &self.path))
+    }
+
+    /// Makes the contents durable. After a failure, a second try would prove nothing.
+    pub fn sync(&self) -> Result<()> {
+        self.file.sync().map_err(Error::io("sync", &self.path))
+    }
+
+    /// The length.
+    pub fn size(&self) -> Result<u64> {
+        self.file.size().map_err(Error::io("measure", &self.path))
+    }
+
+    pub(crate) fn allocate(&self, len: u64) -> Result<()> {
+        self.file.allocate(len).map_err(Error::io("reserve space for", &self.path))
+    }
+
+    /// See [`File::bypass_cache`].
+    pub fn direct(self) -> Self {
+        self.file.bypass_cache();
+        self
+    }
+}

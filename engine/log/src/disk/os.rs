@@ -1,0 +1,194 @@
+//! The real file system.
+
+use std::ffi::OsString;
+use std::ops::Range;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{fs, io};
+
+use memmap2::{Advice, Mmap, UncheckedAdvice};
+use rustix::fs::{FallocateFlags, OFlags, fallocate, inotify};
+use rustix::io::{Errno, retry_on_intr};
+
+use super::plain::PlainQueue;
+use super::ring::RingQueue;
+use super::{Access, Bell, Disk, File, Lock, Mapping, Queue};
+
+/// The machine's own disks. Every choice here gives the same guarantees and the same files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OsDisk {
+    /// Whether to use io_uring where it is allowed.
+    pub ring: bool,
+    /// Whether to use `O_DIRECT` where it is allowed. Without it the ring is not used either.
+    pub direct: bool,
+}
+
+impl Default for OsDisk {
+    fn default() -> Self {
+        Self { ring: true, direct: true }
+    }
+}
+
+impl Disk for OsDisk {
+    fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn File>> {
+        let file = fs::File::options()
+            .read(true)
+            .write(access != Access::Read)
+            .create(access == Access::Create)
+            .truncate(access == Access::Create)
+            .mode(0o600)
+            .open(path)?;
+        Ok(Arc::new(OsFile { file, may_bypass: self.direct, direct: AtomicBool::new(false) }))
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        fs::remove_file(path)
+    }
+
+    fn create_dir(&self, dir: &Path) -> io::Result<()> {
+        fs::DirBuilder::new().mode(0o700).create(dir)
+    }
+
+    fn list(&self, dir: &Path) -> io::Result<Vec<OsString>> {
+        fs::read_dir(dir)?.map(|entry| Ok(entry?.file_name())).collect()
+    }
+
+    fn sync_dir(&self, dir: &Path) -> io::Result<()> {
+        fs::File::open(dir)?.sync_all()
+    }
+
+    /// Locks the directory itself, which needs no file and so works on a full disk.
+    fn lock(&self, dir: &Path) -> io::Result<Lock> {
+        let dir = fs::File::open(dir)?;
+        dir.try_lock()?;
+        Ok(Box::new(Locked(dir)))
+    }
+
+    fn free_space(&self, dir: &Path) -> io::Result<u64> {
+        let stats = rustix::fs::statvfs(dir)?;
+        // Some file systems have no size, and report none.
+        Ok(if stats.f_blocks == 0 {
+            u64::MAX
+        } else {
+            stats.f_bavail.saturating_mul(stats.f_frsize)
+        })
+    }
+
+    fn watch(&self, dir: &Path) -> Option<Bell> {
+        use inotify::{CreateFlags, WatchFlags};
+        let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
+        inotify::add_watch(&events, dir, WatchFlags::MODIFY | WatchFlags::MOVED_TO).ok()?;
+        Some(Bell::rung_by(events))
+    }
+
+    fn queue(&self, sample: &dyn File, bell: &Bell) -> io::Result<Box<dyn Queue>> {
+        let reason = match (self.direct, sample.direct_fd(), self.ring) {
+            (false, ..) => "O_DIRECT is turned off".into(),
+            (_, None, _) => "the file system refuses O_DIRECT".into(),
+            (.., false) => "io_uring is turned off".into(),
+            _ => match RingQueue::new(bell) {
+                Ok(ring) => return Ok(Box::new(ring)),
+                Err(error) => format!("io_uring is refused: {error}"),
+            },
+        };
+        Ok(Box::new(PlainQueue::new(reason, bell.clone())?))
+    }
+}
+
+/// Unlocks explicitly, since a child that is between fork and exec shares the descriptor.
+struct Locked(fs::File);
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
+struct OsFile {
+    file: fs::File,
+    may_bypass: bool,
+    direct: AtomicBool,
+}
+
+impl File for OsFile {
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        Ok(retry_on_intr(|| rustix::io::pread(&self.file, &mut *buffer, offset))?)
+    }
+
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
+        Ok(retry_on_intr(|| rustix::io::pwrite(&self.file, bytes, offset))?)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.file.sync_data()
+    }
+
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.file.metadata()?.len())
+    }
+
+    fn allocate(&self, len: u64) -> io::Result<()> {
+        match retry_on_intr(|| fallocate(&self.file, FallocateFlags::empty(), 0, len)) {
+            Err(Errno::OPNOTSUPP) => self.file.set_len(len),
+            allocated => Ok(allocated?),
+        }
+    }
+
+    fn deallocate(&self, range: Range<u64>) -> io::Result<()> {
+        let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        Ok(retry_on_intr(|| fallocate(&self.file, punch, range.start, range.end - range.start))?)
+    }
+
+    fn bypass_cache(&self) {
+        let direct = self.may_bypass && rustix::fs::fcntl_setfl(&self.file, OFlags::DIRECT).is_ok();
+        self.direct.store(direct, Relaxed);
+    }
+
+    fn evict(&self) {
+        let _ = rustix::fs::fadvise(&self.file, 0, None, rustix::fs::Advice::DontNeed);
+    }
+
+    fn direct_fd(&self) -> Option<BorrowedFd<'_>> {
+        self.direct.load(Relaxed).then(|| self.file.as_fd())
+    }
+
+    #[expect(unsafe_code)]
+    fn map(&self) -> io::Result<Box<dyn Mapping>> {
+        // SAFETY: only published snapshots are mapped. Those are never written or shortened, only
+        // unlinked, which leaves a mapping as it is.
+        Ok(Box::new(unsafe { Mmap::map(&self.file)? }))
+    }
+}
+
+impl Mapping for Mmap {
+    fn fetch(&self, range: Range<u64>) -> io::Result<&[u8]> {
+        let start = range.start as usize;
+        let bytes = self.get(start..range.end as usize).ok_or(io::ErrorKind::UnexpectedEof)?;
+        match self.advise_range(Advice::PopulateRead, start, bytes.len()) {
+            // Kernels before 5.14 do not know this advice.
+            Err(error) if error.kind() != io::ErrorKind::InvalidInput => Err(error),
+            _ => Ok(bytes),
+        }
+    }
+
+    #[expect(unsafe_code)]
+    fn release(&self, range: Range<u64>) {
+        if let Some(bytes) = self.get(range.start as usize..range.end as usize) {
+            // SAFETY: the mapping is shared and read-only, so a dropped page comes back unchanged.
+            let _ = unsafe {
+                self.unchecked_advise_range(
+                    UncheckedAdvice::DontNeed,
+                    range.start as usize,
+                    bytes.len(),
+                )
+            };
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! A write-ahead log for opaque entries: group commit, rollover, recovery and a tailer.
+//!
+//! ```
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let scratch = tempfile::tempdir()?;
+//! # let dir = scratch.path();
+//! let log = treering_log::Log::open(dir)?;
+//! let first = log.append(b"spring")?; // Durable when it returns.
+//! let pending = log.submit(b"summer")?; // Pipelined: wait for it, or await it.
+//! pending.wait()?;
+//!
+//! let mut reader = log.read_from(first)?;
+//! while let Some(entry) = reader.next_entry()? {
+//!     println!("{}: {}", entry.id.index, entry.data.escape_ascii());
+//! }
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! [`Log`] is shared between threads. A program with an event loop of its own can own a [`Writer`]
+//! instead, which has no thread between it and the disk. [`Reader`], [`Tailer`] and [`Scanner`]
+//! need no lock, change nothing, and are safe beside a writer in any process.
+
+pub mod disk;
+mod error;
+mod log;
+mod options;
+mod platform;
+mod progress;
+mod read;
+mod write;
+
+pub use error::{Damage, Error, Result};
+pub use log::Log;
+pub use options::Options;
+pub use platform::{Executor, Job, Platform, Worker};
+pub use progress::Pending;
+pub use read::{Entry, Position, Reader, Scanned, Scanner, Tailer};
+pub use treering_format::log::{Contents, Identity, LogId, LogState, MAX_ENTRY, Record, Vote};
+pub use write::{Recovery, Writer};
+
+/// Takes a lock even if a thread panicked under it. No lock here guards a half-made change.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,271 @@
+//! The segment that is being written, and the step from it to the next.
+//!
+//! A roll goes in this order, with nothing in flight:
+//! 1. write the header and any opening batches into a spare file, and sync it;
+//! 2. rename it, and sync the directory: a segment's name never stands for half a header;
+//! 3. seal the predecessor, and sync that: from now on, losing the new file is noticed.
+//!
+//! Only then is anything in the new segment acknowledged.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use treering_format::log::{
+    BLOCK, FIRST_BATCH, Identity, LogState, SEAL_OFFSET, Seal, SegmentHeader,
+};
+use treering_format::names::FileName;
+
+use super::spares::{Spare, Spares};
+use super::stage::Batch;
+use super::upkeep::Upkeep;
+use crate::disk::{Bell, Buffer, Directory, Handle, Lock};
+use crate::progress::Progress;
+use crate::{Options, Result, Worker};
+
+/// Every batch leaves room behind it for the mark that vouches for it.
+const MARK: u64 = BLOCK as u64;
+/// Batches larger than this on average are as fast on blocks that were never written.
+const PREWRITING_PAYS_BELOW: u64 = 256 << 10;
+
+/// A segment that is open for writing, or was when the log was last open.
+pub(crate) struct Active {
+    pub file: Handle,
+    pub header: SegmentHeader,
+    pub offset: u64,
+    pub payload_bytes: u64,
+    batches: u64,
+    entries: u64,
+    first_entry: Option<Instant>,
+}
+
+impl Active {
+    pub fn new(file: Handle, header: SegmentHeader) -> Self {
+        Self {
+            file,
+            header,
+            offset: FIRST_BATCH,
+            payload_bytes: 0,
+            batches: 0,
+            entries: 0,
+            first_entry: None,
+        }
+    }
+
+    fn place(&mut self, batch: Batch, durable: u64, now: Instant) -> (u64, Buffer) {
+        let offset = self.offset;
+        self.offset += batch.stored_len();
+        self.payload_bytes += batch.payload().len() as u64;
+        self.batches += 1;
+        self.entries += batch.entries;
+        self.first_entry = self.first_entry.or((batch.entries > 0).then_some(now));
+        (offset, batch.into_blocks(self.header.salt, offset, durable))
+    }
+}
+
+/// Writes the seal that `successor` implies into the segment `file`.
+pub(crate) fn seal(file: &Handle, successor: &SegmentHeader) -> Result<()> {
+    let mut block = Buffer::default();
+    block.extend(&Seal::by(successor).encode());
+    block.pad();
+    file.write(&block, SEAL_OFFSET)?;
+    file.sync()
+}
+
+/// How much of a batch the active segment takes.
+pub(crate) enum Fit {
+    Whole,
+    Entries(u64),
+    None,
+}
+
+pub(crate) struct Chain {
+    active: Active,
+    workshop: Workshop,
+}
+
+/// What it takes to make segments.
+pub(crate) struct Workshop {
+    pub identity: Identity,
+    pub options: Options,
+    pub upkeep: Arc<Upkeep>,
+    pub worker: Worker,
+    // Declared last, so that it is held until the worker has finished.
+    pub _lock: Lock,
+}
+
+impl Workshop {
+    fn spares(&self) -> &Spares {
+        &self.upkeep.spares
+    }
+
+    /// Makes the segment after `predecessor`, and returns it with the state after `opening`.
+    fn begin(
+        &self,
+        spare: Spare,
+        predecessor: Option<&Active>,
+        before: LogState,
+        opening: Vec<Batch>,
+        now: Instant,
+    ) -> Result<(Active, LogState)> {
+        let after = opening.last().map_or(before, |batch| batch.after);
+        let moved = opening.first().filter(|batch| batch.moves_index).map(|batch| batch.after);
+        let header = SegmentHeader {
+            identity: self.identity,
+            sequence: predecessor.map_or(1, |old| old.header.sequence + 1),
+            // Never 0, which is what unwritten blocks hold.
+            salt: (self.options.platform.random)().max(1),
+            predecessor_salt: predecessor.map_or(0, |old| old.header.salt),
+            packed: false,
+            before,
+            first_index: moved.unwrap_or(before).last.index + 1,
+            durable: after.records,
+            len: spare.len,
+        };
+        let mut active = Active::new(spare.file, header);
+        let mut head = Buffer::zeroed(FIRST_BATCH as usize);
+        let encoded = header.encode();
+        head[..encoded.len()].copy_from_slice(&encoded);
+        active.file.write(&head, 0)?;
+        for batch in opening {
+            let (offset, blocks) = active.place(batch, after.records, now);
+            active.file.write(&blocks, offset)?;
+        }
+        self.upkeep.dir.publish(
+            &mut active.file,
+            spare.name,
+            FileName::Segment(header.sequence),
+        )?;
+
+        if let Some(old) = predecessor {
+            seal(&old.file, &header)?;
+            if old.payload_bytes < old.header.len / 4 {
+                let (upkeep, sequence) = (self.upkeep.clone(), old.header.sequence);
+                self.worker.run(move || upkeep.compact(sequence));
+            }
+        }
+        Ok((active, after))
+    }
+}
+
+impl Chain {
+    /// Starts the first segment of this opening of the log.
+    pub fn start(
+        workshop: Workshop,
+        spare: Spare,
+        recovered: Option<&Active>,
+        before: LogState,
+        carried: Vec<Batch>,
+    ) -> Result<(Self, LogState)> {
+        let (active, state) = workshop.begin(spare, recovered, before, carried, Instant::now())?;
+        Ok((Self { active, workshop }, state))
+    }
+
+    /// The length of a segment that can take batches of `stored_len` bytes.
+    pub fn len_for(stored_len: u64) -> u64 {
+        FIRST_BATCH + stored_len + MARK
+    }
+
+    pub fn spare(&self, stored_len: u64) -> Result<Spare> {
+        self.workshop.spares().take(Self::len_for(stored_len), u64::MAX)
+    }
+
+    /// Moves to a new segment, and returns the state after `opening`.
+    pub fn roll(
+        &mut self,
+        spare: Spare,
+        state: LogState,
+        opening: Vec<Batch>,
+        now: Instant,
+    ) -> Result<LogState> {
+        let mean_batch = self.active.offset / self.active.batches.max(1);
+        self.workshop.spares().set_prewriting(mean_batch < PREWRITING_PAYS_BELOW);
+        let (active, state) =
+            self.workshop.begin(spare, Some(&self.active), state, opening, now)?;
+        self.active = active;
+        // A hold may have moved on, or the purged entries may have been in the old segment.
+        self.retire_through(0);
+        Ok(state)
+    }
+
+    pub fn fit(&self, batch: &Batch, now: Instant) -> Fit {
+        let Active { header, offset, entries, .. } = &self.active;
+        let is_mark = batch.payload().is_empty();
+        let room = self.workshop.options.segment_entries.saturating_sub(*entries);
+        if is_mark {
+            Fit::Whole
+        } else if batch.moves_index
+            || offset + batch.stored_len() + MARK > header.len
+            || self.roll_due().is_some_and(|due| due <= now)
+        {
+            Fit::None
+        } else if batch.entries > room {
+            Fit::Entries(room)
+        } else {
+            Fit::Whole
+        }
+    }
+
+    /// When the segment has its fill of entries or of time.
+    pub fn roll_due(&self) -> Option<Instant> {
+        let (first_entry, options) = (self.active.first_entry?, &self.workshop.options);
+        match self.active.entries >= options.segment_entries {
+            true => Some(first_entry),
+            false => first_entry.checked_add(options.segment_age),
+        }
+    }
+
+    /// Gives `batch` the next blocks of the segment, and returns their offset and contents.
+    pub fn place(&mut self, batch: Batch, durable: u64, now: Instant) -> (u64, Buffer) {
+        self.active.place(batch, durable, now)
+    }
+
+    /// Has the files removed that hold only entries up to `index` or any index given earlier.
+    pub fn retire_through(&self, index: u64) {
+        if self.workshop.upkeep.note_purged(index) {
+            let upkeep = self.workshop.upkeep.clone();
+            self.workshop.worker.run(move || upkeep.retire());
+        }
+    }
+
+    /// Has a spare made if there is none.
+    pub fn tend(&self, now: Instant) {
+        if self.workshop.spares().start_preparing(now) {
+            let upkeep = self.workshop.upkeep.clone();
+            self.workshop.worker.run(move || upkeep.prepare_spare());
+        }
+    }
+
+    pub fn tend_due(&self) -> Option<Instant> {
+        self.workshop.spares().next_try()
+    }
+
+    pub fn file(&self) -> &Handle {
+        &self.active.file
+    }
+
+    pub fn identity(&self) -> Identity {
+        self.workshop.identity
+    }
+
+    pub fn upkeep(&self) -> &Arc<Upkeep> {
+        &self.workshop.upkeep
+    }
+
+    pub fn dir(&self) -> &Directory {
+        &self.workshop.upkeep.dir
+    }
+
+    pub fn bell(&self) -> &Bell {
+        &self.workshop.upkeep.bell
+    }
+
+    pub fn progress(&self) -> Arc<Progress> {
+        self.workshop.upkeep.progress.clone()
+    }
+}
+
+impl Drop for Workshop {
+    fn drop(&mut self) {
+        self.spares().stop_preparing();
+    }
+}

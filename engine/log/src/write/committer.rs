@@ -1,0 +1,285 @@
+//! Group commit: writes batches as the disk has room for them, and reports them durable in order.
+//!
+//! There is no timer. What is staged while the disk is busy forms the next batch.
+//!
+//! Invariant: `vouched <= durable <= placed`, and nothing past `durable` is ever reported.
+//! A failed write or sync ends the log: the kernel may have dropped the pages, so a retry proves nothing.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use treering_format::log::LogState;
+
+use super::chain::{Chain, Fit};
+use super::stage::{Batch, Pool, Stage};
+use crate::disk::{Queue, Write};
+use crate::progress::Progress;
+use crate::{Error, Result};
+
+/// A log that has been idle this long writes a mark to vouch for its last batch.
+pub(crate) const MARK_DELAY: Duration = Duration::from_millis(2);
+/// How much must be staged to start a write beside none, one, two or three others. Overlapping
+/// hides the disk's latency, but each write costs processor time and makes the next one smaller.
+const WORTH_JOINING: [usize; 4] = [1, 1, 16 << 10, 64 << 10];
+/// How often a batch that has no room is tried again.
+const ROOM_RETRY: Duration = Duration::from_millis(250);
+
+pub(crate) struct Committer {
+    // Declared first, so that writes have finished before the chain gives up its lock.
+    queue: Box<dyn Queue>,
+    pub chain: Chain,
+    pool: Pool,
+    /// Batches that have left the stage, but wait for a new segment.
+    blocked: VecDeque<Batch>,
+    /// The state after each outstanding write, and whether that write has finished.
+    in_flight: VecDeque<(LogState, bool)>,
+    /// The tag of the oldest outstanding write.
+    first_tag: u64,
+    placed: LogState,
+    durable: LogState,
+    /// The highest voucher that has been sent to the disk.
+    vouched: u64,
+    last_commit: Instant,
+    /// Set while a roll waits for room on the disk.
+    retry_at: Option<Instant>,
+    failure: Option<Error>,
+    pub progress: Arc<Progress>,
+}
+
+impl Committer {
+    pub fn new(chain: Chain, queue: Box<dyn Queue>, state: LogState, pool: Pool) -> Self {
+        let progress = chain.progress();
+        progress.advance(state.records);
+        Self {
+            queue,
+            chain,
+            pool,
+            blocked: VecDeque::new(),
+            in_flight: VecDeque::new(),
+            first_tag: 0,
+            placed: state,
+            durable: state,
+            vouched: state.records,
+            last_commit: Instant::now(),
+            retry_at: None,
+            failure: None,
+            progress,
+        }
+    }
+
+    pub fn durable(&self) -> &LogState {
+        &self.durable
+    }
+
+    pub fn describe_io(&self) -> String {
+        self.queue.describe()
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.in_flight.is_empty() && self.blocked.is_empty()
+    }
+
+    /// Whether a batch of `bytes` would be started now.
+    pub fn wants(&self, bytes: usize) -> bool {
+        let outstanding = self.in_flight.len();
+        self.blocked.is_empty()
+            && outstanding < self.queue.depth()
+            && WORTH_JOINING.get(outstanding).is_some_and(|&least| bytes >= least)
+    }
+
+    /// Whether [`wants`](Self::wants) can have changed its answer as the stage grew.
+    pub fn may_want_more(bytes_before: usize, bytes: usize) -> bool {
+        WORTH_JOINING.iter().any(|least| (bytes_before + 1..=bytes).contains(least))
+    }
+
+    /// The stage's next batch, if it is wanted now.
+    pub fn pick(&self, stage: &mut Stage) -> Option<Batch> {
+        self.wants(stage.bytes()).then(|| stage.take())?
+    }
+
+    /// Takes note of the writes that have finished.
+    pub fn reap(&mut self, now: Instant) -> Result<()> {
+        self.guarded(|this| {
+            while let Some((mut write, result)) = this.queue.reap() {
+                write.done += this.chain.file().wrote(result)?;
+                if write.done < write.buffer.len() {
+                    this.submit(write)?;
+                } else {
+                    this.in_flight[(write.tag - this.first_tag) as usize].1 = true;
+                    this.pool.give(write.buffer);
+                }
+            }
+            while let Some(&(state, true)) = this.in_flight.front() {
+                this.in_flight.pop_front();
+                this.first_tag += 1;
+                this.commit(state, now);
+            }
+            Ok(())
+        })
+    }
+
+    /// Starts whatever is due: writes of the batches that `staged` offers, a roll, or a mark.
+    pub fn start(
+        &mut self,
+        now: Instant,
+        mut staged: impl FnMut(&Self) -> Option<Batch>,
+    ) -> Result<()> {
+        self.guarded(|this| {
+            while this.in_flight.len() < this.queue.depth()
+                && let Some(batch) = this.blocked.pop_front().or_else(|| staged(this))
+                && let Some(batch) = this.make_room(batch, now)?
+            {
+                this.send(batch, now)?;
+            }
+            if this.is_idle() && this.chain.roll_due().is_some_and(|due| due <= now) {
+                this.roll(None, now)?;
+            }
+            if this.mark_due().is_some_and(|due| due <= now) {
+                this.send(Batch::new(this.placed, &this.pool), now)?;
+            }
+            this.chain.tend(now);
+            Ok(())
+        })
+    }
+
+    /// Writes a batch on this thread, which saves two hand-offs. The committer must be idle.
+    pub fn write_now(&mut self, batch: Batch, now: Instant) -> Result<()> {
+        self.guarded(|this| {
+            if let Some(batch) = this.make_room(batch, now)? {
+                let write = this.place(batch, now);
+                this.chain.file().write(&write.buffer, write.offset)?;
+                this.chain.file().sync()?;
+                this.pool.give(write.buffer);
+                this.commit(this.placed, now);
+            }
+            Ok(())
+        })
+    }
+
+    /// Blocks until all that `staged` has is durable and vouched for.
+    pub fn drain(&mut self, now: Instant, mut staged: impl FnMut() -> Option<Batch>) -> Result<()> {
+        loop {
+            self.reap(now)?;
+            if !self.in_flight.is_empty() {
+                self.chain.bell().wait(None);
+            } else if let Some(batch) = self.blocked.pop_front().or_else(&mut staged) {
+                self.write_now(batch, now)?;
+                self.check_room()?;
+            } else if self.mark_due().is_some() {
+                self.write_now(Batch::new(self.placed, &self.pool), now)?;
+            } else {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Fails if batches are stuck for want of room.
+    pub fn check_room(&self) -> Result<()> {
+        match self.retry_at.is_some() && !self.blocked.is_empty() {
+            true => Err(Error::Full(self.chain.dir().path().into())),
+            false => Ok(()),
+        }
+    }
+
+    /// When `start` next has something to do that no ring of the bell will announce.
+    pub fn deadline(&self) -> Option<Instant> {
+        let roll = self.retry_at.or(self.chain.roll_due()).filter(|_| self.in_flight.is_empty());
+        [self.mark_due(), roll, self.chain.tend_due()].into_iter().flatten().min()
+    }
+
+    fn mark_due(&self) -> Option<Instant> {
+        let needed = self.in_flight.is_empty() && self.vouched < self.durable.records;
+        needed.then(|| self.last_commit + MARK_DELAY)
+    }
+
+    /// Returns as much of `batch` as can be written now, rolling if it must and blocking the rest.
+    fn make_room(&mut self, mut batch: Batch, now: Instant) -> Result<Option<Batch>> {
+        loop {
+            match self.chain.fit(&batch, now) {
+                Fit::Whole => return Ok(Some(batch)),
+                Fit::Entries(count) => {
+                    let [head, tail] = batch.split(count, &self.pool);
+                    self.blocked.push_front(tail);
+                    batch = head;
+                }
+                Fit::None => {
+                    self.blocked.push_front(batch);
+                    let needed = self.blocked.front().map(Batch::stored_len);
+                    if !self.in_flight.is_empty() || !self.roll(needed, now)? {
+                        return Ok(None);
+                    }
+                    match self.blocked.pop_front() {
+                        Some(next) => batch = next,
+                        None => return Ok(None),
+                    }
+                }
+            }
+        }
+    }
+
+    /// Starts a new segment with room for `needed` bytes, and says whether the disk had that.
+    fn roll(&mut self, needed: Option<u64>, now: Instant) -> Result<bool> {
+        if self.retry_at.is_some_and(|at| now < at) {
+            return Ok(false);
+        }
+        let spare = match self.chain.spare(needed.unwrap_or(0)) {
+            Err(error) if error.is_out_of_space() => {
+                self.retry_at = Some(now + ROOM_RETRY);
+                return Ok(false);
+            }
+            spare => spare?,
+        };
+        self.retry_at = None;
+        let opens = self.blocked.front().is_some_and(|batch| batch.moves_index);
+        let opening: Vec<_> = self.blocked.drain(..usize::from(opens)).collect();
+        self.placed = self.chain.roll(spare, self.placed, opening, now)?;
+        self.vouched = self.placed.records;
+        self.commit(self.placed, now);
+        // The stage may have more, and the opening batch leaves no write to announce that.
+        self.chain.bell().ring();
+        Ok(true)
+    }
+
+    fn place(&mut self, batch: Batch, now: Instant) -> Write {
+        (self.placed, self.vouched) = (batch.after, self.durable.records);
+        let (offset, buffer) = self.chain.place(batch, self.vouched, now);
+        let tag = self.first_tag + self.in_flight.len() as u64;
+        Write { file: self.chain.file().file.clone(), offset, buffer, done: 0, tag }
+    }
+
+    fn send(&mut self, batch: Batch, now: Instant) -> Result<()> {
+        let write = self.place(batch, now);
+        self.in_flight.push_back((self.placed, false));
+        self.submit(write)
+    }
+
+    fn submit(&mut self, write: Write) -> Result<()> {
+        self.queue.submit(write).map_err(Error::io("write", &self.chain.file().path))
+    }
+
+    fn commit(&mut self, state: LogState, now: Instant) {
+        if state.purged != self.durable.purged {
+            self.chain.retire_through(state.purged.index);
+        }
+        (self.durable, self.last_commit) = (state, now);
+        self.progress.advance(state.records);
+    }
+
+    /// Runs `step` unless the log has failed, and makes its failure final.
+    fn guarded(&mut self, step: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
+        step(self).inspect_err(|error| {
+            self.failure = Some(error.clone());
+            self.progress.end(error.clone());
+        })
+    }
+}
+
+impl Drop for Committer {
+    fn drop(&mut self) {
+        self.progress.end(Error::Closed);
+    }
+}

@@ -1,0 +1,213 @@
+//! Opening a log for writing: first find where it ends, changing nothing, and only then go on.
+//!
+//! No batch is ever added to a recovered segment, since a whole batch may lie beyond a torn one and
+//! would come back to life. The new segment takes over at the last record that is vouched for.
+//! The valid batches after that may have been acknowledged, or may exist only in the page cache
+//! after a failed sync, so they are written again, as the opening of the new segment.
+
+use std::collections::VecDeque;
+use std::path::Path;
+use std::sync::Arc;
+
+use treering_format::Malformed;
+use treering_format::log::{Identity, LogState};
+use treering_format::names::FileName;
+
+use super::Writer;
+use super::chain::{self, Active, Chain, Workshop};
+use super::committer::Committer;
+use super::spares::{Spare, Spares};
+use super::stage::{Batch, Pool, Stage};
+use super::upkeep::Upkeep;
+use crate::disk::{Access, Bell, Directory, Handle, Lock};
+use crate::read::catalog;
+use crate::read::segment::Segment;
+use crate::{Error, Options, Reader, Result, Scanner};
+
+/// With no spare at hand, the first segment is this small, so that prewriting it takes no time.
+const FIRST_SEGMENT: u64 = 8 << 20;
+
+/// A log that is locked and whose end is known, but to which nothing has been done yet.
+pub struct Recovery {
+    dir: Directory,
+    lock: Lock,
+    options: Options,
+    pool: Pool,
+    /// `None` for a new log.
+    tail: Option<Tail>,
+}
+
+/// The end of the newest segment.
+struct Tail {
+    scanner: Scanner,
+    payload_bytes: u64,
+    /// The log at its last vouched record.
+    vouched: LogState,
+    /// The valid records after that.
+    carried: Stage,
+}
+
+impl Recovery {
+    /// Locks the directory at `path`, making it if need be, and reads its newest segment.
+    pub fn begin(path: impl AsRef<Path>, options: Options) -> Result<Self> {
+        options.check()?;
+        let dir = options.platform.directory(path);
+        dir.create()?;
+        let (lock, pool) = (dir.lock()?, Pool::new());
+        let newest = catalog::newest(&dir)?;
+        let tail = newest.map(|newest| Tail::read(&dir, newest, &options, &pool)).transpose()?;
+        Ok(Self { dir, lock, options, pool, tail })
+    }
+
+    /// The store that the log belongs to, or `None` if it is new.
+    pub fn identity(&self) -> Option<Identity> {
+        self.tail.as_ref().map(|tail| tail.scanner.identity())
+    }
+
+    /// What the log's records add up to.
+    pub fn state(&self) -> LogState {
+        self.tail.as_ref().map_or_else(LogState::default, |tail| *tail.carried.state())
+    }
+
+    /// Checks that every entry that has not been purged can be read.
+    pub fn verify(&self) -> Result<()> {
+        let LogState { purged, last, .. } = self.state();
+        if purged.index < last.index {
+            let mut reader = Reader::open(&self.dir, purged.index + 1)
+                .map(|reader| reader.through(last.index))
+                .or_else(|error| match error {
+                    Error::Purged { wanted, first } => {
+                        let oldest = catalog::locate(&self.dir, wanted)?.segment.header.sequence;
+                        Err(catalog::missing(&self.dir, oldest - 1)
+                            .affecting(Some(wanted), Some(first - 1)))
+                    }
+                    other => Err(other),
+                })?;
+            while reader.next_entry()?.is_some() {}
+        }
+        Ok(())
+    }
+
+    /// Starts a new segment, and with that makes every recovered entry durable.
+    pub fn finish(self) -> Result<Writer> {
+        let Self { dir, lock, options, pool, mut tail } = self;
+        // The last writer may have died between a rename and its sync.
+        dir.sync()?;
+        dir.sync_ancestors()?;
+        dir.remove_partial()?;
+        let spares = Spares::new(dir.clone(), options.segment_bytes)?;
+        finish_compactions(&dir, &spares)?;
+
+        let platform = &options.platform;
+        let identity = tail.as_ref().map_or_else(
+            || Identity {
+                store: platform.random_u128(),
+                history: (platform.random)(),
+                replicated: options.replicated,
+                contents: options.contents,
+            },
+            |tail| tail.scanner.identity(),
+        );
+        let recovered = tail.as_ref().map(|tail| tail.reopen(&dir)).transpose()?;
+        let before = tail.as_ref().map_or_else(LogState::default, |tail| tail.vouched);
+        let carried: Vec<_> = std::iter::from_fn(|| tail.as_mut()?.carried.take()).collect();
+        let needed = Chain::len_for(carried.iter().map(Batch::stored_len).sum());
+        let spare = first_spare(&spares, needed, recovered.as_ref())?;
+
+        let bell = Bell::new().map_err(Error::io("make an eventfd for", dir.path()))?;
+        let queue = platform.disk.queue(&*spare.file.file, &bell);
+        let queue = queue.map_err(Error::io("start writing to", dir.path()))?;
+        let worker = platform.worker("treering-upkeep")?;
+        let upkeep = Arc::new(Upkeep::new(dir, spares, bell));
+        let workshop = Workshop { identity, options: options.clone(), upkeep, worker, _lock: lock };
+        let (chain, state) = Chain::start(workshop, spare, recovered.as_ref(), before, carried)?;
+        let stage = Stage::new(state, &options, pool.clone());
+        Ok(Writer::new(stage, Committer::new(chain, queue, state, pool)))
+    }
+}
+
+impl Tail {
+    fn read(dir: &Directory, newest: Segment, options: &Options, pool: &Pool) -> Result<Self> {
+        let Identity { contents, replicated, .. } = newest.header.identity;
+        if contents != options.contents {
+            let (dir, expected) = (dir.path().into(), options.contents);
+            return Err(Error::OtherContents { dir, found: contents, expected });
+        }
+        if replicated != options.replicated {
+            return Err(Error::misuse("a log cannot change between standalone and replicated"));
+        }
+        let mut scanner = Scanner::new(Some(dir.clone()), newest, Vec::new())?;
+        // Where each batch that nothing vouches for yet starts.
+        let mut unvouched: VecDeque<(u64, LogState)> = VecDeque::new();
+        let (mut payload_bytes, mut last_offset) = (0, 0);
+        while scanner.has_record()? {
+            let (_, offset) = scanner.place();
+            if std::mem::replace(&mut last_offset, offset) != offset {
+                payload_bytes += scanner.segment().payload().len() as u64;
+                unvouched.push_back((offset, *scanner.state()));
+                unvouched.retain(|(_, before)| before.records >= scanner.vouched());
+            }
+            scanner.next_record()?;
+        }
+        if let Some(offset) = scanner.torn_tail() {
+            let file = scanner.place().0.display();
+            tracing::info!(
+                "{file}: the writes from byte {offset} on were cut short, and never acknowledged"
+            );
+        }
+
+        let end = *scanner.state();
+        let start = unvouched.into_iter().find(|(_, before)| before.records >= scanner.vouched());
+        let vouched = start.map_or(end, |(_, state)| state);
+        let mut carried = Stage::new(vouched, options, pool.clone());
+        if let Some((offset, state)) = start {
+            scanner.rewind(offset, state);
+            while carried.state().records < end.records {
+                let pushed =
+                    scanner.next_record()?.and_then(|scanned| carried.push(&scanned.record).ok());
+                let cause =
+                    Malformed::Invalid("the batch reads differently now, or does not belong here");
+                pushed.ok_or_else(|| scanner.damage_in_batch(cause))?;
+            }
+        }
+        Ok(Self { scanner, payload_bytes, vouched, carried })
+    }
+
+    /// Opens the recovered segment for sealing, after making sure of the seal before it.
+    fn reopen(&self, dir: &Directory) -> Result<Active> {
+        let Segment { header, offset, .. } = self.scanner.segment();
+        let writable =
+            |sequence| dir.open(FileName::Segment(sequence), Access::Write).map(Handle::direct);
+        if let Ok(Some(before)) = Segment::find(dir, header.sequence - 1)
+            && !matches!(before.seal, Ok(Some(_)))
+            && (before.header.salt, before.header.packed) == (header.predecessor_salt, false)
+        {
+            chain::seal(&writable(before.header.sequence)?, header)?;
+        }
+        let mut recovered = Active::new(writable(header.sequence)?, *header);
+        (recovered.offset, recovered.payload_bytes) = (*offset, self.payload_bytes);
+        Ok(recovered)
+    }
+}
+
+/// Retires the segments whose packed form was published just before a crash.
+fn finish_compactions(dir: &Directory, spares: &Spares) -> Result<()> {
+    dir.list()?.into_iter().try_for_each(|name| match name {
+        FileName::Packed(sequence) => spares.recycle(FileName::Segment(sequence)),
+        _ => Ok(()),
+    })
+}
+
+fn first_spare(spares: &Spares, needed: u64, recovered: Option<&Active>) -> Result<Spare> {
+    let is_ready = spares.has_ready();
+    match (spares.take(needed, FIRST_SEGMENT), recovered) {
+        // On a full disk, the recovered segment's unused blocks are the room to start in.
+        (Err(error), Some(old)) if error.is_out_of_space() && old.offset < old.header.len => {
+            old.file.file.deallocate(old.offset..old.header.len).map_err(|_| error)?;
+            old.file.sync()?;
+            spares.take(needed, FIRST_SEGMENT)
+        }
+        (Ok(spare), _) if !is_ready => spares.prewrite(&spare).map(|()| spare),
+        (taken, _) => taken,
+    }
+}

@@ -1,0 +1,106 @@
+//! A log with one owner and no thread of its own between that owner and the disk.
+
+use std::time::Instant;
+
+use treering_format::log::{Identity, LogState, Record};
+
+use super::committer::Committer;
+use super::stage::Stage;
+use crate::disk::{Bell, Directory};
+use crate::{Position, Result, Tailer};
+
+/// A log for an event loop. [`Recovery::finish`](crate::Recovery::finish) makes one.
+///
+/// The loop calls [`reap`](Self::reap) and [`flush`](Self::flush) whenever it has pushed records,
+/// the [`bell`](Self::bell) has rung, or the [`deadline`](Self::deadline) has come. Only a roll
+/// blocks it. After an error from either, the log is closed.
+pub struct Writer {
+    pub(crate) stage: Stage,
+    pub(crate) committer: Committer,
+}
+
+impl Writer {
+    pub(super) fn new(stage: Stage, committer: Committer) -> Self {
+        tracing::info!(
+            "{}: writing by {}",
+            committer.chain.dir().path().display(),
+            committer.describe_io()
+        );
+        Self { stage, committer }
+    }
+
+    /// Gives `record` its place in the log, and returns the state after it. The caller bounds how
+    /// much is staged, and refuses what can wait while [`check_room`](Self::check_room) fails.
+    #[inline]
+    pub fn push(&mut self, record: &Record<'_>) -> Result<&LogState> {
+        self.stage.push(record)?;
+        Ok(self.stage.state())
+    }
+
+    /// Whether `flush` would start a write at once if `bytes` more were pushed.
+    pub fn wants(&self, bytes: usize) -> bool {
+        self.committer.wants(self.stage.bytes() + bytes)
+    }
+
+    /// Starts writing what has been pushed, as far as the disk is ready for it.
+    pub fn flush(&mut self, now: Instant) -> Result<()> {
+        self.committer.start(now, |committer| committer.pick(&mut self.stage))
+    }
+
+    /// Takes note of finished writes, which moves [`durable`](Self::durable) on.
+    pub fn reap(&mut self, now: Instant) -> Result<()> {
+        self.committer.reap(now)
+    }
+
+    /// The log with everything that has been pushed.
+    pub fn staged(&self) -> &LogState {
+        self.stage.state()
+    }
+
+    /// The log as far as it is durable.
+    pub fn durable(&self) -> &LogState {
+        self.committer.durable()
+    }
+
+    /// Fails while the disk is so full that only its reserve is left.
+    #[inline]
+    pub fn check_room(&self) -> Result<()> {
+        self.committer.chain.upkeep().check_room()?;
+        self.committer.check_room()
+    }
+
+    /// Rings when a write or some background work has finished.
+    pub fn bell(&self) -> &Bell {
+        self.committer.chain.bell()
+    }
+
+    /// When `flush` next has something to do unprompted.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.committer.deadline()
+    }
+
+    /// The store that the log belongs to.
+    pub fn identity(&self) -> Identity {
+        self.committer.chain.identity()
+    }
+
+    /// Where the log is.
+    pub fn directory(&self) -> &Directory {
+        self.committer.chain.dir()
+    }
+
+    /// Says whether writes go through io_uring or, with the reason, the plain way.
+    pub fn describe_io(&self) -> String {
+        self.committer.describe_io()
+    }
+
+    /// See [`Log::tail`](crate::Log::tail).
+    pub fn tail(&self, from: Option<Position>) -> Result<Tailer> {
+        Tailer::beside(self.committer.progress.clone(), self.directory(), from)
+    }
+
+    /// Blocks until everything pushed is durable and vouched for.
+    pub fn drain(&mut self, now: Instant) -> Result<()> {
+        self.committer.drain(now, || self.stage.take())
+    }
+}

@@ -1,0 +1,218 @@
+//! The clients' connections.
+//!
+//! Invariant: a connection's replies go out in the order of its requests. A write's reply is made
+//! when the write is decided, and held until it is applied. A read that comes behind it is held too,
+//! and runs at that very moment: it sees that write and none of the connection's later ones, though
+//! those have been decided and may share its commit.
+
+mod auth;
+mod bytes;
+mod connection;
+mod handshake;
+mod intake;
+mod read;
+mod release;
+mod write;
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+use std::time::{Duration, Instant};
+
+use hashbrown::HashMap;
+use mio::event::Event;
+use mio::net::TcpStream;
+use mio::{Interest, Registry, Token};
+use slab::Slab;
+use treering_store::tree::{Keeper, Now};
+use treering_tree::Watches;
+
+use crate::Config;
+use crate::stats::Stats;
+use connection::{Connection, Phase};
+
+/// How long a connection without a session may take to get one, or to read its last reply.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// Clients cannot make the log grow faster than one line in this long.
+const COMPLAINT_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(crate) struct Clients {
+    pub config: Config,
+    pub stats: Stats,
+    connections: Slab<Connection>,
+    by_session: HashMap<u64, usize>,
+    per_address: HashMap<IpAddr, usize>,
+    watches: Watches,
+    /// A connection's number can be reused while these queues still have it, which costs a needless
+    /// look and nothing else. This one has the replies that wait, in the order of their zxids.
+    awaiting: VecDeque<(u64, usize)>,
+    /// Connections that may have requests to take.
+    readable: VecDeque<usize>,
+    /// Connections that may have something to send.
+    sendable: Vec<usize>,
+    /// Connections without a session, in the order in which patience ends.
+    sessionless: VecDeque<(Instant, usize)>,
+    inbox: Box<[u8]>,
+    next_complaint: Option<Instant>,
+}
+
+impl Clients {
+    pub fn new(config: Config) -> Self {
+        Self {
+            config,
+            stats: Stats::default(),
+            connections: Slab::new(),
+            by_session: HashMap::new(),
+            per_address: HashMap::new(),
+            watches: Watches::default(),
+            awaiting: VecDeque::new(),
+            readable: VecDeque::new(),
+            sendable: Vec::new(),
+            sessionless: VecDeque::new(),
+            inbox: vec![0; intake::TURN_BYTES].into(),
+            next_complaint: None,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.connections.len()
+    }
+
+    pub fn admit(
+        &mut self,
+        mut socket: TcpStream,
+        peer: SocketAddr,
+        registry: &Registry,
+        now: Instant,
+    ) {
+        let address = peer.ip().to_canonical();
+        let from_there = self.per_address.get(&address).copied().unwrap_or(0);
+        if from_there >= self.config.max_connections_per_address {
+            return self.complain(
+                now,
+                format_args!(
+                    "{address} is refused: it has {from_there} connections (maxClientCnxns)"
+                ),
+            );
+        }
+        if self.len() >= self.config.max_connections {
+            let open = self.len();
+            return self.complain(
+                now,
+                format_args!(
+                    "{address} is refused: {open} connections are open (maxCnxns, ulimit -n)"
+                ),
+            );
+        }
+        let id = self.connections.vacant_key();
+        let interest = Interest::READABLE | Interest::WRITABLE;
+        if let Err(error) = socket
+            .set_nodelay(true)
+            .and_then(|()| registry.register(&mut socket, Token(id), interest))
+        {
+            return self.complain(now, format_args!("cannot serve {address}: {error}"));
+        }
+        self.connections.insert(Connection::new(socket, address, now + PATIENCE));
+        self.per_address.insert(address, from_there + 1);
+        self.sessionless.push_back((now + PATIENCE, id));
+    }
+
+    pub fn note_ready(&mut self, id: usize, event: &Event) {
+        let Some(connection) = self.connections.get_mut(id) else { return };
+        connection.note_ready(event);
+        if connection.has_unsent() {
+            self.queue_for_sending(id);
+        }
+        self.queue_for_reading(id);
+    }
+
+    /// Sends what each connection has ready, as far as its socket takes it.
+    pub fn send_all(&mut self, keeper: &mut Keeper, now: Now) {
+        for index in 0..self.sendable.len() {
+            self.send(self.sendable[index], keeper, now);
+        }
+        self.sendable.clear();
+    }
+
+    /// Closes the connections that have run out of patience, and says when to come back.
+    pub fn deadline(&mut self, keeper: &Keeper, now: Instant) -> Option<Instant> {
+        while let Some(&(due, id)) = self.sessionless.front() {
+            let is_current = self
+                .connections
+                .get(id)
+                .is_some_and(|connection| connection.phase.deadline() == Some(due));
+            match is_current {
+                true if now < due => break,
+                true => self.disconnect(id),
+                false => _ = self.sessionless.pop_front(),
+            }
+        }
+        let has_work = !self.readable.is_empty() && !keeper.engine.is_backlogged();
+        if has_work { Some(now) } else { self.sessionless.front().map(|&(due, _)| due) }
+    }
+
+    /// Closes the connection of a session that has ended or moved, if it has one.
+    pub fn drop_session(&mut self, session: u64) {
+        if let Some(&id) = self.by_session.get(&session) {
+            self.disconnect(id);
+        }
+    }
+
+    pub fn complain(&mut self, now: Instant, complaint: fmt::Arguments<'_>) {
+        if self.next_complaint.is_none_or(|at| at <= now) {
+            self.next_complaint = Some(now + COMPLAINT_INTERVAL);
+            tracing::warn!("{complaint}");
+        }
+    }
+
+    fn queue_for_reading(&mut self, id: usize) {
+        let connection = &mut self.connections[id];
+        if connection.can_take_requests()
+            && !std::mem::replace(&mut connection.is_queued_for_reading, true)
+        {
+            self.readable.push_back(id);
+        }
+    }
+
+    #[inline]
+    fn queue_for_sending(&mut self, id: usize) {
+        if !std::mem::replace(&mut self.connections[id].is_queued_for_sending, true) {
+            self.sendable.push(id);
+        }
+    }
+
+    fn send(&mut self, id: usize, keeper: &mut Keeper, now: Now) {
+        let Some(connection) = self.connections.get_mut(id) else { return };
+        connection.is_queued_for_sending = false;
+        // While we take no requests we hear no pings, so a client that reads is alive.
+        let was_congested = connection.is_congested();
+        match (connection.send(), &connection.phase) {
+            (Err(_), _) => return self.disconnect(id),
+            (Ok(_), Phase::Closing(_)) if connection.is_drained() => return self.disconnect(id),
+            (Ok(1..), Phase::Serving(session)) if was_congested => keeper.touch(session, now),
+            _ => {}
+        }
+        self.queue_for_reading(id);
+    }
+
+    /// Takes no more requests, and closes the connection once its replies have gone.
+    fn finish(&mut self, id: usize, now: Instant) {
+        if let Phase::Serving(session) =
+            std::mem::replace(&mut self.connections[id].phase, Phase::Closing(now + PATIENCE))
+        {
+            self.by_session.remove(&session.id);
+        }
+        self.sessionless.push_back((now + PATIENCE, id));
+    }
+
+    fn disconnect(&mut self, id: usize) {
+        let connection = self.connections.remove(id);
+        if let Phase::Serving(session) = &connection.phase {
+            self.by_session.remove(&session.id);
+        }
+        self.watches.forget(id as u32);
+        self.per_address
+            .entry(connection.address)
+            .and_replace_entry_with(|_, count| (count > 1).then(|| count - 1));
+    }
+}

@@ -1,0 +1,195 @@
+//! Answers the requests that are not logged, from the committed state.
+
+use treering_format::tree::{Acl, Grant, Permissions, path};
+use treering_format::wire::{Code, EventKind, Query, Read, Reply, Rewatch, opcode};
+use treering_store::tree::{Node, Tree};
+use treering_tree::{Credentials, WatchKind, Watches};
+
+use super::auth;
+use super::connection::Connection;
+
+/// A multiRead stops here, since a small request can name a large node many times.
+const MAX_MULTI_REPLY: usize = 64 << 20;
+
+pub(super) struct Reading<'a> {
+    pub tree: &'a Tree,
+    pub watches: &'a mut Watches,
+    /// The connection's number, which is also its watcher's.
+    pub id: usize,
+}
+
+impl Reading<'_> {
+    #[inline]
+    pub fn answer(mut self, connection: &mut Connection, xid: i32, read: &Read<'_>) {
+        let session = connection.session();
+        let (who, out) = (&connection.credentials, connection.output.tail());
+        if let Read::SetWatches(watches) = read {
+            self.rewatch(watches, out);
+        }
+        let mut reply = Reply::new(out, xid, self.tree.zxid());
+        if let Err(code) = self.fill(&mut reply, who, session, read) {
+            reply.fail(code);
+        }
+    }
+
+    #[inline]
+    fn fill(
+        &mut self,
+        reply: &mut Reply<'_>,
+        who: &Credentials,
+        session: u64,
+        read: &Read<'_>,
+    ) -> Result<(), Code> {
+        match *read {
+            Read::Node { query, path, watch } => {
+                let found = find(self.tree, who, query, path);
+                match (query, &found) {
+                    _ if !watch => {}
+                    (Query::Exists, Err(Code::NoNode)) | (Query::Exists | Query::Data, Ok(_)) => {
+                        self.watch(path, WatchKind::Data)
+                    }
+                    (_, Ok(_)) => self.watch(path, WatchKind::Children),
+                    (_, Err(_)) => {}
+                }
+                put_node(reply, who, query, found?);
+            }
+            Read::Multi(ref queries) => {
+                for &(query, path) in queries {
+                    let kind =
+                        if query == Query::Data { opcode::GET_DATA } else { opcode::GET_CHILDREN };
+                    match find(self.tree, who, query, path) {
+                        Ok(_) if reply.body_len() > MAX_MULTI_REPLY => {
+                            return Err(Code::BadArguments);
+                        }
+                        Ok(node) => put_node(reply.multi_result(kind), who, query, node),
+                        Err(code) => reply.multi_error(Some(code)),
+                    }
+                }
+                reply.multi_end();
+            }
+            Read::Ephemerals { prefix } => {
+                let prefix = if prefix.trim_ascii().is_empty() { b"/" } else { prefix };
+                reply.texts(self.tree.ephemerals(session).filter(|path| path.starts_with(prefix)));
+            }
+            Read::Sync { path } => _ = reply.text(path),
+            Read::Ping | Read::SetWatches(_) => {}
+            Read::WhoAmI => {
+                let address = who.address.map(|address| address.to_string()).unwrap_or_default();
+                reply.int(1 + who.identities.len() as i32).text(b"ip").text(address.as_bytes());
+                who.identities.iter().for_each(|(scheme, id)| {
+                    _ = reply.text(scheme.as_bytes()).text(auth::user(id))
+                });
+            }
+            Read::AddWatch { path, mode } => {
+                let kinds = [WatchKind::Persistent, WatchKind::Recursive];
+                self.watch(path, *kinds.get(mode as usize).ok_or(Code::BadArguments)?);
+                reply.int(0);
+            }
+            Read::CheckWatches { path, kind, remove } => {
+                let (watches, watcher) = (&mut *self.watches, self.id as u32);
+                let is_set = |&&kind: &&WatchKind| match remove {
+                    true => watches.remove(watcher, path, kind),
+                    false => watches.contains(watcher, path, kind),
+                };
+                if watch_kinds(kind)?.iter().filter(is_set).count() == 0 {
+                    return Err(Code::NoWatcher);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A path that no node can have would never fire, and could be large.
+    fn watch(&mut self, path: &[u8], kind: WatchKind) {
+        if path.len() <= path::MAX_LEN {
+            self.watches.add(self.id as u32, path, kind);
+        }
+    }
+
+    /// Sets a reconnected client's watches again, or sends the events that they have missed.
+    /// Those tell no more than `exists`, which no ACL guards.
+    fn rewatch(&mut self, had: &Rewatch<'_>, out: &mut Vec<u8>) {
+        use {EventKind::*, WatchKind::*};
+        let tree = self.tree;
+        let mut rearm =
+            |paths: &[&[u8]], kind, missed: &dyn Fn(Option<&Node>) -> Option<EventKind>| {
+                for &path in paths {
+                    let node = tree.node(path);
+                    match missed(node) {
+                        Some(event) => Reply::event(out, event, path),
+                        None => self.watch(path, kind),
+                    }
+                }
+            };
+        rearm(&had.data, Data, &|node| {
+            node.map_or(Some(Deleted), |node| {
+                (node.stat().mzxid > had.since).then_some(DataChanged)
+            })
+        });
+        rearm(&had.exists, Data, &|node| node.map(|_| Created));
+        rearm(&had.children, Children, &|node| {
+            node.map_or(Some(Deleted), |node| {
+                (node.stat().pzxid > had.since).then_some(ChildrenChanged)
+            })
+        });
+        rearm(&had.persistent, Persistent, &|_| None);
+        rearm(&had.recursive, Recursive, &|_| None);
+    }
+}
+
+#[inline]
+fn find<'t>(
+    tree: &'t Tree,
+    who: &Credentials,
+    query: Query,
+    path: &[u8],
+) -> Result<&'t Node, Code> {
+    let node = tree.node(path).ok_or_else(|| match query {
+        Query::Exists if path.contains(&0) => Code::BadArguments,
+        _ => Code::NoNode,
+    })?;
+    match query {
+        Query::Exists => Ok(()),
+        Query::Acl => {
+            who.require(Permissions(Permissions::READ.0 | Permissions::ADMIN.0), node.acl())
+        }
+        _ => who.require(Permissions::READ, node.acl()),
+    }
+    .map(|()| node)
+}
+
+#[inline]
+fn put_node(reply: &mut Reply<'_>, who: &Credentials, query: Query, node: &Node) {
+    match query {
+        Query::Exists => reply.stat(&node.stat()),
+        Query::Data => {
+            let (data, stat) = node.read();
+            reply.data(data).stat(&stat)
+        }
+        Query::Children => reply.texts(node.children().map(Node::name)),
+        Query::ChildrenAndStat => reply.texts(node.children().map(Node::name)).stat(&node.stat()),
+        Query::Acl if who.may(Permissions::ADMIN, node.acl()) => {
+            reply.acl(node.acl()).stat(&node.stat())
+        }
+        Query::Acl => reply.acl(without_hashes(node.acl(), &mut Vec::new())).stat(&node.stat()),
+        Query::Descendants => reply.int(node.descendants() as i32),
+    };
+}
+
+fn without_hashes<'a>(acl: Acl<'_>, buffer: &'a mut Vec<u8>) -> Acl<'a> {
+    let ids: Vec<_> = acl.grants().map(|grant| grant.public_id()).collect();
+    let grants: Vec<_> = acl.grants().zip(&ids).map(|(grant, id)| Grant { id, ..grant }).collect();
+    Acl::encode(&grants, buffer)
+}
+
+fn watch_kinds(wire_kind: i32) -> Result<&'static [WatchKind], Code> {
+    use WatchKind::*;
+    Ok(match wire_kind {
+        1 => &[Children],
+        2 => &[Data],
+        3 => &[Data, Children, Persistent, Recursive],
+        4 => &[Persistent],
+        5 => &[Recursive],
+        _ => return Err(Code::BadArguments),
+    })
+}

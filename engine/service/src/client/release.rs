@@ -1,0 +1,100 @@
+//! Holds replies until their transactions are applied, and then lets them go in order.
+
+use std::time::{Duration, Instant};
+
+use treering_format::tree::Permissions;
+use treering_format::wire::{Reply, Request};
+use treering_store::tree::{Now, Tree};
+
+use super::Clients;
+use super::connection::Held;
+use super::read::Reading;
+
+impl Clients {
+    /// Has `encode` make a reply that goes out in its turn, and not before `zxid` is applied.
+    pub(super) fn reply_after(
+        &mut self,
+        id: usize,
+        zxid: u64,
+        applied: u64,
+        now: Now,
+        encode: impl FnOnce(&mut Vec<u8>),
+    ) {
+        let connection = &mut self.connections[id];
+        if connection.held.is_empty() && zxid <= applied {
+            encode(connection.output.tail());
+            return self.stats.note_answered(Duration::ZERO);
+        }
+        let start = connection.held_bytes.len();
+        encode(connection.held_bytes.tail());
+        let len = connection.held_bytes.len() - start;
+        self.hold_reply(id, len, zxid, applied, now);
+    }
+
+    /// Holds the reply that is the last `len` of the connection's held bytes.
+    #[inline]
+    pub(super) fn hold_reply(&mut self, id: usize, len: usize, zxid: u64, applied: u64, now: Now) {
+        self.connections[id].held.push_back(Held { zxid: Some(zxid), len, since: now.instant });
+        if zxid > applied {
+            self.awaiting.push_back((zxid, id));
+        }
+    }
+
+    /// Is called after each transaction is applied. Its events go out before its reply.
+    #[inline]
+    pub fn release(&mut self, tree: &Tree, now: Instant) {
+        if !self.watches.is_empty() {
+            self.notify(tree, now);
+        }
+        while let Some(&(_, id)) = self.awaiting.front().filter(|&&(zxid, _)| zxid <= tree.zxid()) {
+            self.awaiting.pop_front();
+            self.release_held(id, tree, now);
+        }
+    }
+
+    fn notify(&mut self, tree: &Tree, now: Instant) {
+        for change in tree.changes() {
+            for watcher in self.watches.fire(change.kind, change.path) {
+                let connection = &mut self.connections[watcher as usize];
+                if connection.credentials.may(Permissions::READ, change.acl) {
+                    Reply::event(connection.output.tail(), change.kind, change.path);
+                    self.stats.events += 1;
+                    self.note_output(watcher as usize, now);
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn release_held(&mut self, id: usize, tree: &Tree, now: Instant) {
+        let Some(connection) = self.connections.get_mut(id) else { return };
+        let mut held_bytes = std::mem::take(&mut connection.held_bytes);
+        while let Some(&Held { zxid, len, since }) = connection.held.front()
+            && zxid.is_none_or(|zxid| zxid <= tree.zxid())
+            && !connection.is_overflowing()
+        {
+            let bytes = &held_bytes[..len];
+            if zxid.is_some() {
+                connection.output.tail().extend_from_slice(bytes);
+            } else if let Some((xid, Ok(Request::Read(read)))) = Request::decode(bytes) {
+                Reading { tree, watches: &mut self.watches, id }.answer(connection, xid, &read);
+                connection.held_reads -= 1;
+            }
+            connection.held.pop_front();
+            held_bytes.consume(len);
+            self.stats.note_answered(now.saturating_duration_since(since));
+        }
+        connection.held_bytes = held_bytes;
+        self.note_output(id, now);
+    }
+
+    #[inline]
+    fn note_output(&mut self, id: usize, now: Instant) {
+        if !self.connections[id].is_overflowing() {
+            return self.queue_for_sending(id);
+        }
+        let address = self.connections[id].address;
+        self.complain(now, format_args!("{address} is dropped: it does not read what it is sent"));
+        self.disconnect(id);
+    }
+}

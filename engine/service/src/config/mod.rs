@@ -1,0 +1,86 @@
+//! A server's settings.
+
+mod zoo_cfg;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use treering_format::wire::DEFAULT_MAX_FRAME;
+use treering_store::Options;
+use treering_store::tree::Timing;
+
+pub use zoo_cfg::ConfigError;
+
+/// How a server runs. [`Config::from_zoo_cfg`] reads one from ZooKeeper's file.
+#[derive(Clone)]
+pub struct Config {
+    /// Where the data is kept. The default is `data`.
+    pub data_dir: PathBuf,
+    /// Where clients connect. The default is 127.0.0.1:2181.
+    pub listen: Listen,
+    /// The log's and the snapshots' settings.
+    pub store: Options,
+    /// Session timeouts and reaping.
+    pub timing: Timing,
+    /// The largest request, in bytes.
+    pub max_frame: usize,
+    /// The most connections in all. Keep it below the limit on open files, which the log needs too.
+    pub max_connections: usize,
+    /// The most connections from one address. The default is 60.
+    pub max_connections_per_address: usize,
+    /// Whether nodes with a TTL may be created.
+    pub allows_ttl: bool,
+    /// The four-letter words that are answered besides `srvr`; `*` stands for all.
+    pub words: Vec<String>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            data_dir: "data".into(),
+            listen: Listen { host: Some("127.0.0.1".into()), port: 2181 },
+            store: Options::default(),
+            timing: Timing::default(),
+            max_frame: DEFAULT_MAX_FRAME,
+            max_connections: usize::MAX,
+            max_connections_per_address: 60,
+            allows_ttl: false,
+            words: vec!["ruok".into()],
+        }
+    }
+}
+
+/// An address to listen on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listen {
+    /// A name or an IP address, or `None` for every interface.
+    pub host: Option<String>,
+    /// The port; 0 takes any that is free.
+    pub port: u16,
+}
+
+impl FromStr for Listen {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (host, port) =
+            text.trim().rsplit_once(':').ok_or("expected HOST:PORT, such as 127.0.0.1:2181")?;
+        let port = port.parse().map_err(|_| "the port must be a number up to 65535")?;
+        Ok(Self { host: Some(unbracket(host).to_owned()).filter(|host| !host.is_empty()), port })
+    }
+}
+
+fn unbracket(host: &str) -> &str {
+    host.trim_start_matches('[').trim_end_matches(']')
+}
+
+impl fmt::Display for Listen {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.host {
+            Some(host) if host.contains(':') => write!(f, "[{host}]:{}", self.port),
+            Some(host) => write!(f, "{host}:{}", self.port),
+            None => write!(f, "port {}", self.port),
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! A server for ZooKeeper's clients.
+//!
+//! One thread owns the sockets, the tree and the log, so a write goes from a socket to the disk and
+//! back with no hand-off. Follow one through `server`, `client::intake`, `client::write` and, once
+//! it is durable, `client::release`.
+
+mod client;
+mod config;
+mod listener;
+mod server;
+mod stats;
+mod words;
+
+use std::io;
+
+pub use config::{Config, ConfigError, Listen};
+pub use server::{Server, Stopper};
+
+/// Why a server could not start, or had to stop.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs)]
+pub enum Error {
+    #[error(transparent)]
+    Store(#[from] treering_store::Error),
+    #[error("cannot listen on {address}: {cause}")]
+    Listen { address: Listen, cause: io::Error },
+    #[error("cannot wait for clients: {0}")]
+    Poll(#[from] io::Error),
+    #[error(
+        "{} holds ZooKeeper's files, which this release cannot read. \
+         It will not start empty beside them; use another data directory",
+        .0.display()
+    )]
+    ZooKeeperFiles(std::path::PathBuf),
+}
+
+type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,0 +1,52 @@
+//! The socket that clients connect to.
+
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+
+use mio::net::TcpListener;
+use socket2::{Domain, Socket, Type};
+
+use crate::Listen;
+
+const BACKLOG: i32 = 4096;
+
+/// A port that is ours, and refuses connections until there is a state to serve.
+pub(crate) struct Bound(Socket);
+
+impl Bound {
+    pub fn new(listen: &Listen) -> io::Result<Self> {
+        let mut addresses: Vec<SocketAddr> = match &listen.host {
+            Some(host) => (host.as_str(), listen.port).to_socket_addrs()?.collect(),
+            None => vec![
+                (Ipv6Addr::UNSPECIFIED, listen.port).into(),
+                (Ipv4Addr::UNSPECIFIED, listen.port).into(),
+            ],
+        };
+        // Java prefers IPv4 for a name, so that is where its clients look.
+        addresses.sort_by_key(|address| address.is_ipv6() && listen.host.is_some());
+        let mut bound = Err(io::ErrorKind::AddrNotAvailable.into());
+        for address in addresses {
+            bound = Self::to(address);
+            if !bound.as_ref().is_err_and(|error| error.kind() != io::ErrorKind::AddrInUse) {
+                break;
+            }
+        }
+        bound
+    }
+
+    fn to(address: SocketAddr) -> io::Result<Self> {
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        if address.is_ipv6() {
+            socket.set_only_v6(false)?;
+        }
+        socket.set_reuse_address(true)?;
+        socket.set_nonblocking(true)?;
+        socket.bind(&address.into())?;
+        Ok(Self(socket))
+    }
+
+    pub fn listen(self) -> io::Result<TcpListener> {
+        self.0.listen(BACKLOG)?;
+        Ok(TcpListener::from_std(self.0.into()))
+    }
+}

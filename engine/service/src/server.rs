@@ -1,0 +1,163 @@
+//! The event loop.
+
+use std::io::ErrorKind;
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, AsRawFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+use mio::net::TcpListener;
+use mio::unix::SourceFd;
+use mio::{Events, Interest, Poll, Token};
+use treering_store::log::disk::Bell;
+use treering_store::tree::{Keeper, Now, Tree};
+
+use crate::client::Clients;
+use crate::listener::Bound;
+use crate::{Config, Error, Result};
+
+const LISTENER: Token = Token(usize::MAX);
+const BELL: Token = Token(usize::MAX - 1);
+const ACCEPTS_PER_TURN: usize = 64;
+/// How long accepting rests after a failure, such as running out of descriptors.
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+
+/// A standalone server.
+pub struct Server {
+    poll: Poll,
+    listener: TcpListener,
+    /// When to accept without being prompted, because connections may be queued.
+    accept_at: Option<Instant>,
+    keeper: Keeper,
+    clients: Clients,
+    stopper: Stopper,
+}
+
+/// Stops a [`Server`] from another thread.
+#[derive(Clone)]
+pub struct Stopper {
+    stopped: Arc<AtomicBool>,
+    bell: Bell,
+}
+
+impl Stopper {
+    /// Makes [`Server::run`] finish what it has begun, and return.
+    pub fn stop(&self) {
+        self.stopped.store(true, SeqCst);
+        self.bell.ring();
+    }
+}
+
+impl Server {
+    /// Recovers the store, and listens.
+    pub fn start(config: Config) -> Result<Self> {
+        let cannot_listen = |cause| Error::Listen { address: config.listen.clone(), cause };
+        let bound = Bound::new(&config.listen).map_err(cannot_listen)?;
+        refuse_zookeeper_files(&config)?;
+        let keeper = Keeper::open(&config.data_dir, config.store.clone(), config.timing.clone())?;
+        let mut listener = bound.listen().map_err(cannot_listen)?;
+
+        let (poll, bell) = (Poll::new()?, keeper.engine.bell().clone());
+        poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
+        // Each ring is an edge, so the bell never has to be read.
+        poll.registry().register(
+            &mut SourceFd(&bell.as_fd().as_raw_fd()),
+            BELL,
+            Interest::READABLE,
+        )?;
+        let stopper = Stopper { stopped: Arc::default(), bell };
+        Ok(Self { poll, listener, accept_at: None, keeper, clients: Clients::new(config), stopper })
+    }
+
+    /// Where it listens.
+    pub fn address(&self) -> Result<SocketAddr> {
+        Ok(self.listener.local_addr()?)
+    }
+
+    /// The committed state.
+    pub fn tree(&self) -> &Tree {
+        self.keeper.tree()
+    }
+
+    /// A way to stop it.
+    pub fn stopper(&self) -> Stopper {
+        self.stopper.clone()
+    }
+
+    /// Serves until it is stopped, or the log fails. Sessions outlive a stop.
+    pub fn run(mut self) -> Result<()> {
+        let (mut events, mut deadline) = (Events::with_capacity(1024), Some(Instant::now()));
+        while !self.stopper.stopped.load(SeqCst) {
+            // Sessions are judged as of a moment before all sockets were looked at, so that a pause
+            // of ours is never taken for a client's silence.
+            let before_poll = Now::read();
+            if events.capacity() < self.clients.len() + 2 {
+                events = Events::with_capacity(2 * events.capacity().max(self.clients.len()));
+            }
+            let timeout =
+                deadline.map(|deadline| deadline.saturating_duration_since(before_poll.instant));
+            match self.poll.poll(&mut events, timeout) {
+                // A write that finishes on the ring interrupts the wait, and has rung the bell.
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                polled => polled?,
+            }
+            deadline = self.turn(&events, before_poll)?;
+        }
+        let Self { keeper, clients, .. } = &mut self;
+        let now = Instant::now();
+        keeper.engine.drain(now, |tree, ()| clients.release(tree, now))?;
+        clients.send_all(keeper, Now::read());
+        Ok(())
+    }
+
+    /// Does all that there is to do, and returns when there will be more.
+    fn turn(&mut self, events: &Events, before_poll: Now) -> Result<Option<Instant>> {
+        let now = Now::read();
+        for event in events {
+            match event.token() {
+                BELL => {}
+                LISTENER => self.accept_at = self.accept_at.or(Some(now.instant)),
+                Token(id) => self.clients.note_ready(id, event),
+            }
+        }
+        if self.accept_at.is_some_and(|at| at <= now.instant) {
+            self.accept(now.instant);
+        }
+        let Self { keeper, clients, .. } = self;
+        clients.serve_ready(keeper, now)?;
+        let chores = keeper.do_chores(before_poll, |session| clients.drop_session(session))?;
+        let stepped_at = Instant::now();
+        let work = keeper.engine.step(stepped_at, |tree, ()| clients.release(tree, stepped_at))?;
+        clients.send_all(keeper, now);
+        let sockets = clients.deadline(keeper, now.instant);
+        Ok([chores, work, sockets, self.accept_at].into_iter().flatten().min())
+    }
+
+    fn accept(&mut self, now: Instant) {
+        for _ in 0..ACCEPTS_PER_TURN {
+            match self.listener.accept() {
+                Ok((socket, peer)) => self.clients.admit(socket, peer, self.poll.registry(), now),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    return self.accept_at = None;
+                }
+                Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    self.clients.complain(now, format_args!("cannot accept a connection: {error}"));
+                    return self.accept_at = Some(now + ACCEPT_RETRY);
+                }
+            }
+        }
+    }
+}
+
+fn refuse_zookeeper_files(config: &Config) -> Result<()> {
+    let homes = [&config.data_dir].into_iter().chain(&config.store.log_home);
+    let has_files = |dir: &std::path::PathBuf| {
+        config.store.log.platform.disk.list(dir).is_ok_and(|names| !names.is_empty())
+    };
+    homes
+        .map(|home| home.join("version-2"))
+        .find(has_files)
+        .map_or(Ok(()), |dir| Err(Error::ZooKeeperFiles(dir)))
+}

@@ -1,0 +1,218 @@
+//! Decide, log, apply: a state machine and its log under one owner.
+//!
+//! Invariant: the machine shows exactly the entries up to `applied`, and all of those are durable.
+
+use std::collections::VecDeque;
+use std::path::Path;
+use std::time::Instant;
+
+use treering_format::Malformed;
+use treering_format::snapshot::{Framed, Scope};
+use treering_log::disk::Bell;
+use treering_log::{LogId, Record, Writer};
+
+use crate::recover::{Opened, open};
+use crate::snapshot::Snapshotter;
+use crate::{Error, Options, Result, StateMachine};
+
+/// An entry is closed at this size even if the disk is not ready for it.
+const ENTRY_BYTES: usize = 512 << 10;
+/// Callers stop proposing while this much is not applied.
+const MAX_BACKLOG: usize = 16 << 20;
+const SPARE_BUFFERS: usize = 8;
+
+/// A store for an event loop, with no thread between its owner and the disk.
+///
+/// The loop calls [`step`](Self::step) whenever it has proposed something, the [`bell`](Self::bell)
+/// has rung, or the deadline from the last step has come. An error from a step is final.
+pub struct Engine<M: StateMachine> {
+    // Declared first, so that its worker has stopped before the log gives up its lock.
+    snapshotter: Snapshotter,
+    log: Writer,
+    machine: M,
+    txn: Vec<u8>,
+    /// The transactions that will make up the next entry.
+    open_entry: Vec<u8>,
+    /// The entries after `applied` that the log has been given.
+    unapplied: VecDeque<Vec<u8>>,
+    spare_buffers: Vec<Vec<u8>>,
+    backlog: usize,
+    applied: LogId,
+    proposed: u64,
+}
+
+impl<M: StateMachine> Engine<M> {
+    /// Opens the store in the data directory `dir`, making it if there is none. The state is that
+    /// of the newest sound snapshot and the log after it. A refusal changes no file.
+    pub fn open(dir: impl AsRef<Path>, options: Options) -> Result<Self> {
+        let Opened { rebuilt, log, lock } = open::<M>(dir.as_ref(), &options)?;
+        Ok(Self {
+            snapshotter: Snapshotter::new(options.dirs(dir), lock, options, &log, &rebuilt)?,
+            log,
+            machine: rebuilt.machine,
+            txn: Vec::new(),
+            open_entry: Vec::new(),
+            unapplied: VecDeque::new(),
+            spare_buffers: Vec::new(),
+            backlog: 0,
+            applied: rebuilt.last,
+            proposed: 0,
+        })
+    }
+
+    /// The committed state.
+    #[inline]
+    pub fn machine(&self) -> &M {
+        &self.machine
+    }
+
+    /// The last entry that has been applied.
+    pub fn applied(&self) -> LogId {
+        self.applied
+    }
+
+    /// How many transactions have been proposed since the store was opened.
+    pub fn proposed(&self) -> u64 {
+        self.proposed
+    }
+
+    /// The log underneath.
+    pub fn log(&self) -> &Writer {
+        &self.log
+    }
+
+    /// Rings when there is something for [`step`](Self::step) to do.
+    pub fn bell(&self) -> &Bell {
+        self.log.bell()
+    }
+
+    /// Whether the disk is so far behind that callers should wait before they propose more.
+    #[inline]
+    pub fn is_backlogged(&self) -> bool {
+        self.backlog > MAX_BACKLOG
+    }
+
+    /// Has `decide` write one transaction, which will be applied after all those proposed before.
+    /// Check [`Writer::check_room`] first, unless the transaction deserves the disk's reserve.
+    #[inline]
+    pub fn propose<R>(&mut self, decide: impl FnOnce(&mut M, &mut Vec<u8>) -> R) -> Result<R> {
+        self.txn.clear();
+        let decision = decide(&mut self.machine, &mut self.txn);
+        if self.txn.len() > Framed::MAX_LEN {
+            return Err(Error::TooLarge(std::mem::take(&mut self.txn).len()));
+        }
+        let len_before = self.open_entry.len();
+        Framed(&self.txn).encode(&mut self.open_entry);
+        self.backlog += self.open_entry.len() - len_before;
+        self.proposed += 1;
+        if self.open_entry.len() >= ENTRY_BYTES {
+            self.close_entry()?;
+        }
+        Ok(decision)
+    }
+
+    /// The size of the transactions that have been proposed and not handed to the log.
+    pub fn unflushed_bytes(&self) -> usize {
+        self.open_entry.len()
+    }
+
+    /// Starts writing what has been proposed, if the disk is ready for it. A step does this too.
+    pub fn flush(&mut self, now: Instant) -> Result<()> {
+        self.log.reap(now)?;
+        if self.log.wants(self.open_entry.len()) {
+            self.close_entry()?;
+        }
+        Ok(self.log.flush(now)?)
+    }
+
+    /// Does all that is due, and returns when more will be. `on_applied` is called after each
+    /// transaction, with the state as that one left it.
+    pub fn step(
+        &mut self,
+        now: Instant,
+        on_applied: impl FnMut(&M, M::Output),
+    ) -> Result<Option<Instant>> {
+        // The disk gets its next write first, so that it works while we apply.
+        self.flush(now)?;
+        self.apply_durable(on_applied)?;
+        if let Some(obsolete) = self.snapshotter.step(&self.machine, self.applied, now) {
+            self.log.push(&Record::Purge(obsolete))?;
+            self.log.flush(now)?;
+        }
+        // A roll makes entries durable too, and the snapshotter may want to go straight on.
+        let overdue = (self.applied.index < self.log.durable().last.index).then_some(now);
+        Ok([overdue, self.log.deadline(), self.snapshotter.deadline(now)]
+            .into_iter()
+            .flatten()
+            .min())
+    }
+
+    /// Has a snapshot started as soon as none is running.
+    pub fn request_snapshot(&mut self) {
+        self.snapshotter.request();
+    }
+
+    /// How the last snapshot ended, once: the index of the last entry that it covers, or an error.
+    pub fn take_snapshot_outcome(&mut self) -> Option<Result<u64>> {
+        self.snapshotter.take_outcome()
+    }
+
+    /// Blocks until everything proposed is durable and applied. Call it before dropping the engine.
+    pub fn drain(&mut self, now: Instant, on_applied: impl FnMut(&M, M::Output)) -> Result<()> {
+        self.close_entry()?;
+        self.log.drain(now)?;
+        self.apply_durable(on_applied)
+    }
+
+    fn close_entry(&mut self) -> Result<()> {
+        if !self.open_entry.is_empty() {
+            self.log.push(&Record::Entry {
+                term: 0,
+                kind: Framed::ENTRY_KIND,
+                data: &self.open_entry,
+            })?;
+            let next = self.spare_buffers.pop().unwrap_or_default();
+            self.unapplied.push_back(std::mem::replace(&mut self.open_entry, next));
+        }
+        Ok(())
+    }
+
+    fn apply_durable(&mut self, mut on_applied: impl FnMut(&M, M::Output)) -> Result<()> {
+        while self.applied.index < self.log.durable().last.index
+            && let Some(mut entry) = self.unapplied.pop_front()
+        {
+            let index = self.applied.index + 1;
+            let count = apply_entry(&mut self.machine, &entry, Scope::All, &mut on_applied);
+            let count = count.map_err(|cause| Error::Unapplicable { index, cause })?;
+            self.applied.index = index;
+            self.backlog -= entry.len();
+            self.snapshotter.note_applied(entry.len() as u64, count);
+            if self.spare_buffers.len() < SPARE_BUFFERS && entry.capacity() <= 4 * ENTRY_BYTES {
+                entry.clear();
+                self.spare_buffers.push(entry);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The transactions in one entry of a store's log.
+#[inline]
+pub fn transactions(entry: &[u8]) -> impl Iterator<Item = Result<&[u8], Malformed>> {
+    Framed::decode_all(entry).map(|framed| framed.map(|Framed(txn)| txn))
+}
+
+/// Applies the transactions of one entry, and returns how many there were.
+#[inline]
+pub(crate) fn apply_entry<M: StateMachine>(
+    machine: &mut M,
+    entry: &[u8],
+    scope: Scope<'_>,
+    mut on_applied: impl FnMut(&M, M::Output),
+) -> Result<u64, Malformed> {
+    transactions(entry).try_fold(0, |count, txn| {
+        let output = machine.apply(txn?, scope)?;
+        on_applied(machine, output);
+        Ok(count + 1)
+    })
+}

@@ -1,0 +1,65 @@
+//! A store's settings.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use treering_format::names::{LOG_DIR, SNAPSHOT_DIR};
+use treering_log::disk::Directory;
+
+/// How a store is kept. A snapshot starts as soon as any of its three triggers is reached.
+#[derive(Clone)]
+pub struct Options {
+    /// The log's settings. Its `contents` are the state machine's, whatever is given here.
+    pub log: treering_log::Options,
+    /// A second directory to keep `log/` in, such as one on a device of its own.
+    pub log_home: Option<PathBuf>,
+    /// How much is logged between snapshots; the default is 128 MiB. For a larger state it is twice
+    /// the size of the last snapshot, so that snapshots are a bounded share of the work.
+    pub snapshot_bytes: u64,
+    /// How many transactions there are between snapshots at most. The default is no limit.
+    pub snapshot_transactions: u64,
+    /// How long a change waits for a snapshot at most. The default is an hour.
+    pub snapshot_age: Duration,
+    /// How many sound snapshots are kept, with the log from the oldest on; at least 2, and by
+    /// default 3. `None` turns purging off.
+    pub keep_snapshots: Option<usize>,
+    /// The size of a snapshot's slices, which bounds the pause for each. The default is 256 KiB.
+    pub slice_bytes: usize,
+    /// How often the sealed segments and the snapshots are read back. The default is every six hours.
+    pub scrub_interval: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            log: treering_log::Options::default(),
+            log_home: None,
+            snapshot_bytes: 128 << 20,
+            snapshot_transactions: u64::MAX,
+            snapshot_age: Duration::from_secs(3600),
+            keep_snapshots: Some(3),
+            slice_bytes: 256 << 10,
+            scrub_interval: Duration::from_secs(6 * 3600),
+        }
+    }
+}
+
+impl Options {
+    /// Where the store in the data directory `dir` keeps its files.
+    pub fn dirs(&self, dir: impl AsRef<Path>) -> Dirs {
+        let (dir, platform) = (dir.as_ref(), &self.log.platform);
+        Dirs {
+            log: platform.directory(self.log_home.as_deref().unwrap_or(dir).join(LOG_DIR)),
+            snapshots: platform.directory(dir.join(SNAPSHOT_DIR)),
+        }
+    }
+}
+
+/// The two directories of a store.
+#[derive(Clone)]
+pub struct Dirs {
+    /// The segments.
+    pub log: Directory,
+    /// The snapshots.
+    pub snapshots: Directory,
+}

@@ -1,0 +1,255 @@
+//! Takes snapshots while the store runs. The engine's thread captures one slice a step; a worker
+//! compresses and writes them, publishes the file, prunes, and in between scrubs.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use crossbeam::channel::{Receiver, Sender, unbounded};
+use treering_format::names::FileName;
+use treering_format::snapshot::Manifest;
+use treering_log::disk::{Bell, Lock};
+use treering_log::{Identity, LogId, Worker, Writer};
+
+use super::schedule::Schedule;
+use super::writer::{Captured, SnapshotWriter};
+use super::{retention, scrub};
+use crate::{Dirs, Error, Options, Rebuilt, Result, StateMachine};
+
+/// How many slices may wait for the worker.
+const SLICES_AHEAD: usize = 4;
+/// The pause between the files of a scrub.
+const SCRUB_PAUSE: Duration = Duration::from_millis(100);
+
+pub(crate) struct Snapshotter {
+    worker: Worker,
+    shared: Arc<Shared>,
+    reports: Receiver<Report>,
+    schedule: Schedule,
+    phase: Phase,
+    slice_bytes: usize,
+    outcome: Option<Result<u64>>,
+    scrub_interval: Duration,
+    /// `None` while the worker has a file to check.
+    next_scrub: Option<Instant>,
+    unscrubbed: VecDeque<FileName>,
+}
+
+/// What the worker's jobs use.
+struct Shared {
+    dirs: Dirs,
+    identity: Identity,
+    keep: Option<usize>,
+    /// The file that is being written, or why there is none.
+    writer: Mutex<Result<SnapshotWriter>>,
+    reports: Sender<Report>,
+    bell: Bell,
+    _lock: Lock,
+}
+
+enum Phase {
+    Idle { due: Option<Instant> },
+    Capturing { next: Vec<u8>, buffers: Vec<Vec<u8>> },
+    Finishing,
+}
+
+enum Report {
+    Written { buffer: Vec<u8>, failed: bool },
+    Finished(Result<Manifest>, Option<LogId>),
+    Listed(Vec<FileName>),
+    Scrubbed(treering_log::Result<()>),
+}
+
+impl Snapshotter {
+    pub fn new<M>(
+        dirs: Dirs,
+        lock: Lock,
+        options: Options,
+        log: &Writer,
+        rebuilt: &Rebuilt<M>,
+    ) -> Result<Self> {
+        let (sender, reports) = unbounded();
+        let mut schedule = Schedule::new(options.clone(), rebuilt.snapshot_bytes);
+        schedule.note_applied(rebuilt.replayed_bytes, rebuilt.transactions);
+        if !rebuilt.unusable.is_empty() {
+            schedule.request();
+        }
+        Ok(Self {
+            worker: options.log.platform.worker("treering-snapshot")?,
+            shared: Arc::new(Shared {
+                dirs,
+                identity: log.identity(),
+                keep: options.keep_snapshots,
+                writer: Err(Error::CLOSED).into(),
+                reports: sender,
+                bell: log.bell().clone(),
+                _lock: lock,
+            }),
+            reports,
+            schedule,
+            phase: Phase::Idle { due: None },
+            slice_bytes: options.slice_bytes,
+            outcome: None,
+            scrub_interval: options.scrub_interval,
+            next_scrub: Instant::now().checked_add(options.scrub_interval),
+            unscrubbed: VecDeque::new(),
+        })
+    }
+
+    #[inline]
+    pub fn note_applied(&mut self, bytes: u64, transactions: u64) {
+        self.schedule.note_applied(bytes, transactions);
+    }
+
+    pub fn request(&mut self) {
+        self.schedule.request();
+    }
+
+    pub fn take_outcome(&mut self) -> Option<Result<u64>> {
+        self.outcome.take()
+    }
+
+    /// Does what is due. Returns the last entry that the log may drop, when that has moved on.
+    pub fn step<M: StateMachine>(
+        &mut self,
+        machine: &M,
+        applied: LogId,
+        now: Instant,
+    ) -> Option<LogId> {
+        let mut obsolete = None;
+        while let Ok(report) = self.reports.try_recv() {
+            obsolete = self.take_report(report, now).or(obsolete);
+        }
+        if let Phase::Idle { due } = &mut self.phase {
+            *due = self.schedule.due(now);
+            if due.is_some_and(|due| due <= now) {
+                self.start();
+            } else if self.next_scrub.take_if(|at| *at <= now).is_some() {
+                self.scrub_next();
+            }
+        }
+        self.capture_slice(machine, applied);
+        obsolete
+    }
+
+    pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        match &self.phase {
+            Phase::Idle { due } => due.iter().chain(&self.next_scrub).min().copied(),
+            Phase::Capturing { buffers, .. } => (!buffers.is_empty()).then_some(now),
+            Phase::Finishing => None,
+        }
+    }
+
+    fn start(&mut self) {
+        self.schedule.started();
+        self.phase = Phase::Capturing { next: Vec::new(), buffers: vec![Vec::new(); SLICES_AHEAD] };
+        let shared = self.shared.clone();
+        self.worker.run(move || {
+            _ = shared.swap_writer(SnapshotWriter::create(&shared.dirs, shared.identity))
+        });
+    }
+
+    fn capture_slice<M: StateMachine>(&mut self, machine: &M, applied: LogId) {
+        let Phase::Capturing { next, buffers } = &mut self.phase else { return };
+        let Some(buffer) = buffers.pop() else { return };
+        let (slice, after) =
+            Captured::take(machine, applied, std::mem::take(next), self.slice_bytes, buffer);
+        let is_last = after.map(|after| *next = after).is_none();
+        self.ask(move |shared| {
+            let writer = shared.swap_writer(Err(Error::CLOSED));
+            let writer = writer.and_then(|mut writer| writer.add(&slice).map(|()| writer));
+            let failed = writer.is_err();
+            let _ = shared.swap_writer(writer);
+            Report::Written { buffer: slice.bytes, failed }
+        });
+        if is_last {
+            self.finish();
+        }
+    }
+
+    fn finish(&mut self) {
+        self.phase = Phase::Finishing;
+        self.ask(|shared| {
+            let published = shared.swap_writer(Err(Error::CLOSED)).and_then(SnapshotWriter::finish);
+            let prune = |keep| {
+                let pruned = retention::prune(&shared.dirs.snapshots, shared.identity, keep);
+                pruned
+                    .inspect_err(|error| tracing::warn!("could not remove old snapshots: {error}"))
+                    .ok()?
+            };
+            let obsolete = shared.keep.filter(|_| published.is_ok()).and_then(prune);
+            Report::Finished(published, obsolete)
+        });
+    }
+
+    fn scrub_next(&mut self) {
+        match self.unscrubbed.pop_front() {
+            Some(name) => {
+                self.ask(move |shared| Report::Scrubbed(scrub::check(&shared.dirs, name)))
+            }
+            None => self.ask(|shared| match scrub::files_at_rest(&shared.dirs) {
+                Ok(names) => Report::Listed(names),
+                Err(error) => Report::Scrubbed(Err(error)),
+            }),
+        }
+    }
+
+    fn take_report(&mut self, report: Report, now: Instant) -> Option<LogId> {
+        match report {
+            Report::Written { buffer, failed } => match &mut self.phase {
+                Phase::Capturing { .. } if failed => self.finish(),
+                Phase::Capturing { buffers, .. } => buffers.push(buffer),
+                _ => {}
+            },
+            Report::Finished(published, obsolete) => {
+                match &published {
+                    Ok(manifest) => self.schedule.succeeded(manifest.state_bytes()),
+                    Err(error) => {
+                        let delay = self.schedule.failed(now);
+                        tracing::warn!(
+                            "a snapshot failed, and will be tried again in {delay:?}: {error}"
+                        );
+                    }
+                }
+                self.phase = Phase::Idle { due: None };
+                self.outcome = Some(published.map(|manifest| manifest.last.index));
+                return obsolete;
+            }
+            Report::Listed(names) => {
+                self.unscrubbed = names.into();
+                self.plan_scrub(now);
+            }
+            Report::Scrubbed(checked) => {
+                if let Err(error) = checked {
+                    tracing::error!(
+                        "the scrub found a fault, so a fresh snapshot is taken: {}",
+                        error.brief()
+                    );
+                    self.schedule.request();
+                }
+                self.plan_scrub(now);
+            }
+        }
+        None
+    }
+
+    fn plan_scrub(&mut self, now: Instant) {
+        let pause = if self.unscrubbed.is_empty() { self.scrub_interval } else { SCRUB_PAUSE };
+        self.next_scrub = now.checked_add(pause);
+    }
+
+    /// Has the worker run `job`, and wake the engine with its report.
+    fn ask(&self, job: impl FnOnce(&Shared) -> Report + Send + 'static) {
+        let shared = self.shared.clone();
+        self.worker.run(move || {
+            let _ = shared.reports.send(job(&shared));
+            shared.bell.ring();
+        });
+    }
+}
+
+impl Shared {
+    fn swap_writer(&self, writer: Result<SnapshotWriter>) -> Result<SnapshotWriter> {
+        std::mem::replace(&mut *self.writer.lock().expect("nothing panics under this lock"), writer)
+    }
+}

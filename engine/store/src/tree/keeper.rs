@@ -1,0 +1,226 @@
+//! The tree's engine, and what needs a clock or randomness: sessions, their expiry, and reaping.
+
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+use subtle::ConstantTimeEq;
+use treering_format::tree::Session;
+use treering_format::wire::Op;
+use treering_log::Platform;
+use treering_tree::{Caller, Credentials, Expiry, Outcome, Refusal, Tree};
+
+use super::with_zxids;
+use crate::{Engine, Options, Result};
+
+/// How many sessions are expired, and how many nodes are considered for reaping, in one step.
+const CHORES_PER_STEP: usize = 1000;
+
+/// The tree's timers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Timing {
+    /// A silent session ends within this long after its timeout. The default is 2 seconds.
+    pub tick: Duration,
+    /// The timeouts that a session may have. The default is 2 to 20 ticks.
+    pub session_timeout: RangeInclusive<Duration>,
+    /// How often containers and nodes with a TTL are looked at. The default is a minute.
+    pub reap_interval: Duration,
+}
+
+impl Timing {
+    /// The defaults that go with a tick of this length.
+    pub fn with_tick(tick: Duration) -> Self {
+        Self { tick, session_timeout: 2 * tick..=20 * tick, reap_interval: Duration::from_secs(60) }
+    }
+}
+
+impl Default for Timing {
+    fn default() -> Self {
+        Self::with_tick(Duration::from_secs(2))
+    }
+}
+
+/// One reading of both clocks. Timeouts use only the one that never goes back.
+#[derive(Clone, Copy, Debug)]
+pub struct Now {
+    /// For timeouts.
+    pub instant: Instant,
+    /// For Stats and TTLs: milliseconds since 1970.
+    pub unix_ms: u64,
+}
+
+impl Now {
+    /// Reads the clocks.
+    pub fn read() -> Self {
+        let since_1970 = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        Self { instant: Instant::now(), unix_ms: since_1970.as_millis() as u64 }
+    }
+}
+
+/// An [`Engine`] for the tree. A request may be answered once the tree's zxid has reached the
+/// `decided_zxid` that it had after the request was decided.
+pub struct Keeper {
+    /// The engine, for stepping and reading.
+    pub engine: Engine<Tree>,
+    timing: Timing,
+    platform: Platform,
+    opened: Instant,
+    expiry: Expiry,
+    next_reaping: Option<Instant>,
+    /// The last path that the current round of reaping has looked at.
+    reaped_through: Vec<u8>,
+}
+
+impl Keeper {
+    /// Opens the tree in `dir`. Every session gets its whole timeout to be resumed in.
+    pub fn open(dir: impl AsRef<Path>, options: Options, timing: Timing) -> Result<Self> {
+        let (platform, log) = (options.log.platform.clone(), options.dirs(&dir).log);
+        let engine = Engine::<Tree>::open(dir, options).map_err(|error| with_zxids(error, &log))?;
+        let mut expiry = Expiry::new(timing.tick.as_millis() as u64);
+        engine
+            .machine()
+            .sessions()
+            .for_each(|session| expiry.touch(session.id, session.timeout_ms, 0));
+        let opened = Instant::now();
+        let next_reaping = opened.checked_add(timing.reap_interval);
+        Ok(Self {
+            engine,
+            timing,
+            platform,
+            opened,
+            expiry,
+            next_reaping,
+            reaped_through: Vec::new(),
+        })
+    }
+
+    /// The committed state.
+    #[inline]
+    pub fn tree(&self) -> &Tree {
+        self.engine.machine()
+    }
+
+    /// Decides `ops` as one transaction: see [`Tree::decide`]. A full disk is an error, and leaves
+    /// nothing to wait for.
+    #[inline]
+    pub fn write(
+        &mut self,
+        caller: &Caller<'_>,
+        ops: &[Op<'_>],
+        now: Now,
+        report: impl FnMut(&Op<'_>, Outcome<'_>),
+    ) -> Result<Result<(), Refusal>> {
+        self.engine.log().check_room()?;
+        self.engine.propose(|tree, txn| tree.decide(caller, ops, now.unix_ms, txn, report))
+    }
+
+    /// Decides a new session, with the allowed timeout that is closest to `timeout`.
+    pub fn open_session(&mut self, timeout: Duration, now: Now) -> Result<Session> {
+        // Ids are random, so that nobody can name a session that they have not been told of.
+        let mut ids = std::iter::repeat_with(|| (self.platform.random)() >> 1);
+        let id = ids.find(|&id| self.tree().is_free_session_id(id)).expect("there is no last id");
+        let password = self.platform.random_u128().to_le_bytes();
+        self.put_session(Session { id, password, timeout_ms: self.negotiate(timeout) }, now)
+    }
+
+    /// Renews a live session if the password is right. A longer timeout is a transaction, since a
+    /// restart must not end the session sooner than its client was told.
+    pub fn resume_session(
+        &mut self,
+        id: u64,
+        password: &[u8],
+        timeout: Duration,
+        now: Now,
+    ) -> Result<Option<Session>> {
+        let known =
+            self.tree().session(id).filter(|session| session.password.ct_eq(password).into());
+        let Some(&known) = known else { return Ok(None) };
+        let session = Session { timeout_ms: self.negotiate(timeout), ..known };
+        if session.timeout_ms > known.timeout_ms {
+            return self.put_session(session, now).map(Some);
+        }
+        self.touch(&session, now);
+        Ok(Some(session))
+    }
+
+    /// Takes note that a live session has been heard from.
+    #[inline]
+    pub fn touch(&mut self, session: &Session, now: Now) {
+        self.expiry.touch(session.id, session.timeout_ms, self.millis(now));
+    }
+
+    /// Decides the end of a session and its ephemeral nodes, and says whether there was one.
+    pub fn close_session(&mut self, id: u64, now: Now) -> Result<bool> {
+        self.expiry.forget(id);
+        let mut left = self.tree().begin_close(id);
+        let existed = left.is_some();
+        while let Some(closing) = left {
+            left = self.engine.propose(|tree, txn| tree.decide_close(closing, now.unix_ms, txn))?;
+        }
+        Ok(existed)
+    }
+
+    /// Ends the sessions that were silent until `now`, telling `on_expired`, and reaps nodes.
+    /// Returns when there will be more of that to do.
+    pub fn do_chores(
+        &mut self,
+        now: Now,
+        mut on_expired: impl FnMut(u64),
+    ) -> Result<Option<Instant>> {
+        for _ in 0..CHORES_PER_STEP {
+            let Some((_, id)) = self.expiry.earliest().filter(|&(due, _)| due <= self.millis(now))
+            else {
+                break;
+            };
+            self.close_session(id, now)?;
+            on_expired(id);
+        }
+        if self.next_reaping.is_some_and(|due| due <= now.instant) {
+            self.reap(now)?;
+        }
+        let next_expiry =
+            self.expiry.earliest().map(|(due, _)| self.opened + Duration::from_millis(due));
+        let next_reaping =
+            self.next_reaping.filter(|_| self.tree().reapable_after(b"").next().is_some());
+        Ok(next_expiry.into_iter().chain(next_reaping).min())
+    }
+
+    fn reap(&mut self, now: Now) -> Result<()> {
+        let paths = self.tree().reapable_after(&self.reaped_through).take(CHORES_PER_STEP);
+        let mut paths: Vec<Vec<u8>> = paths.map(Vec::from).collect();
+        let caller = Caller { session: 0, credentials: Credentials::SUPER, may_use_ttl: true };
+        for path in &paths {
+            if self.tree().is_due_for_reaping(path, now.unix_ms)
+                && self.engine.log().check_room().is_ok()
+            {
+                let delete = [Op::Delete { path, version: -1 }];
+                let _ = self.engine.propose(|tree, txn| {
+                    tree.decide(&caller, &delete, now.unix_ms, txn, |_, _| ())
+                })?;
+            }
+        }
+        if paths.len() < CHORES_PER_STEP {
+            paths.clear();
+            self.next_reaping = now.instant.checked_add(self.timing.reap_interval);
+        }
+        self.reaped_through = paths.pop().unwrap_or_default();
+        Ok(())
+    }
+
+    fn put_session(&mut self, session: Session, now: Now) -> Result<Session> {
+        self.engine.propose(|tree, txn| tree.decide_session(session, now.unix_ms, txn))?;
+        self.touch(&session, now);
+        Ok(session)
+    }
+
+    fn negotiate(&self, wanted: Duration) -> u32 {
+        let allowed = &self.timing.session_timeout;
+        wanted.min(*allowed.end()).max(*allowed.start()).as_millis().clamp(1, i32::MAX as u128)
+            as u32
+    }
+
+    #[inline]
+    fn millis(&self, now: Now) -> u64 {
+        now.instant.saturating_duration_since(self.opened).as_millis() as u64
+    }
+}

@@ -1,0 +1,48 @@
+//! Tells damage to the tree's log in zxids, which is what its users know.
+
+use std::fmt;
+
+use treering_format::tree::Txn;
+use treering_log::disk::Directory;
+use treering_log::{Error as LogError, Reader};
+
+use crate::{Error, transactions};
+
+/// A range of transactions. An end is `None` if nothing beyond it can be read to tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs)]
+pub struct Zxids {
+    pub first: Option<u64>,
+    pub last: Option<u64>,
+}
+
+impl fmt::Display for Zxids {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.first, self.last) {
+            (Some(first), Some(last)) if last < first => write!(f, "the log after zxid {last:#x}"),
+            (Some(first), Some(last)) => write!(f, "zxids {first:#x} to {last:#x}"),
+            (Some(first), None) => write!(f, "zxids from {first:#x} on"),
+            (None, Some(last)) => write!(f, "zxids up to {last:#x}"),
+            (None, None) => write!(f, "some zxids"),
+        }
+    }
+}
+
+/// Adds the zxids to an error about entries of the tree's log in `dir`, from the entries around them.
+pub fn with_zxids(error: Error, dir: &Directory) -> Error {
+    let Error::Log(cause @ LogError::Damaged(damage)) = &error else { return error };
+    let zxids_in = |index: u64| -> Option<Vec<u64>> {
+        let mut reader = Reader::salvage(dir, index).ok()?;
+        let entry = reader.next_entry().ok()??;
+        transactions(entry.data).map(|txn| Some(Txn::decode(txn.ok()?).ok()?.0.zxid)).collect()
+    };
+    let first = damage.first.and_then(|first| match first {
+        ..=1 => Some(1),
+        _ => zxids_in(first - 1)?.last()?.checked_add(1),
+    });
+    let last = damage.last.and_then(|last| zxids_in(last.checked_add(1)?)?.first()?.checked_sub(1));
+    match first.or(last) {
+        Some(_) => Error::Unreadable { zxids: Zxids { first, last }, cause: cause.clone() },
+        None => error,
+    }
+}

@@ -1,0 +1,101 @@
+//! Who a caller is, and what an ACL lets it do.
+
+use std::net::IpAddr;
+
+use hashbrown::HashSet;
+use ipnet::IpNet;
+use treering_format::tree::{Acl, Grant, Permissions};
+use treering_format::wire::Code;
+
+/// The most grants in an ACL.
+const MAX_GRANTS: usize = 10_000;
+
+/// What is known of a caller.
+#[derive(Clone, Debug, Default)]
+pub struct Credentials {
+    /// Whether ACLs do not apply to it, as for a program that embeds the tree and owns its files.
+    pub is_super: bool,
+    /// Where it connects from.
+    pub address: Option<IpAddr>,
+    /// The identities that it has proved, each with its scheme.
+    pub identities: Vec<(&'static str, Vec<u8>)>,
+}
+
+impl Credentials {
+    /// A caller that may do anything.
+    pub const SUPER: &Self = &Self { is_super: true, address: None, identities: Vec::new() };
+
+    /// Whether `acl` gives this caller any of `wanted`.
+    #[inline]
+    pub fn may(&self, wanted: Permissions, acl: Acl<'_>) -> bool {
+        acl.is_open()
+            || self.is_super
+            || acl.grants().any(|grant| grant.permissions.0 & wanted.0 != 0 && self.is(&grant))
+    }
+
+    /// Like [`may`](Self::may), as a result.
+    #[inline]
+    pub fn require(&self, wanted: Permissions, acl: Acl<'_>) -> Result<(), Code> {
+        if self.may(wanted, acl) { Ok(()) } else { Err(Code::NoAuth) }
+    }
+
+    fn is(&self, grant: &Grant<'_>) -> bool {
+        match grant.scheme {
+            b"world" => grant.id == b"anyone",
+            b"ip" => network(grant.id).zip(self.address).is_some_and(|(net, ip)| net.contains(&ip)),
+            _ => self
+                .identities
+                .iter()
+                .any(|(scheme, id)| (scheme.as_bytes(), &id[..]) == (grant.scheme, grant.id)),
+        }
+    }
+
+    /// The ACL to store when this caller asks for `acl`: checked, without repeats, and with the
+    /// scheme `auth` replaced by the caller's identities.
+    #[inline]
+    pub(crate) fn resolve<'a>(
+        &self,
+        acl: Acl<'a>,
+        buffer: &'a mut Vec<u8>,
+    ) -> Result<Acl<'a>, Code> {
+        if acl.is_open() {
+            return Ok(acl);
+        }
+        let (mut seen, mut grants) = (HashSet::new(), Vec::new());
+        for grant in acl.grants().filter(|&grant| seen.insert(grant)) {
+            if grant.scheme == b"auth" && !self.identities.is_empty() {
+                let ids = self.identities.iter();
+                grants.extend(ids.map(|(scheme, id)| Grant {
+                    scheme: scheme.as_bytes(),
+                    id,
+                    ..grant
+                }));
+            } else if is_well_formed(&grant) {
+                grants.push(grant);
+            } else {
+                return Err(Code::InvalidAcl);
+            }
+            if grants.len() > MAX_GRANTS {
+                return Err(Code::InvalidAcl);
+            }
+        }
+        if grants.is_empty() { Err(Code::InvalidAcl) } else { Ok(Acl::encode(&grants, buffer)) }
+    }
+}
+
+fn is_well_formed(grant: &Grant<'_>) -> bool {
+    match grant.scheme {
+        b"world" => grant.id == b"anyone",
+        b"ip" => network(grant.id).is_some(),
+        b"digest" => {
+            matches!(grant.id.split(|&byte| byte == b':').collect::<Vec<_>>()[..], [_, [_, ..]])
+        }
+        b"sasl" | b"x509" => !grant.id.is_empty(),
+        _ => false,
+    }
+}
+
+fn network(id: &[u8]) -> Option<IpNet> {
+    let text = str::from_utf8(id).ok()?;
+    text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from))
+}

@@ -1,0 +1,64 @@
+//! What is derived from the nodes. Every node that comes or goes passes through here.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use treering_format::tree::Lifetime;
+
+use crate::Node;
+use crate::acls::Acls;
+
+pub(crate) type Paths = BTreeSet<Box<[u8]>>;
+
+#[derive(Default)]
+pub(crate) struct Ledger {
+    pub nodes: usize,
+    pub placeholders: usize,
+    pub acls: Acls,
+    /// By owner. No set is empty.
+    pub ephemerals: BTreeMap<u64, Paths>,
+    /// Containers and nodes with a TTL.
+    pub reapable: Paths,
+}
+
+impl Ledger {
+    /// Gives `node` to `parent`, where a placeholder may be standing in for it.
+    pub fn attach(&mut self, parent: &mut Node, node: Node) -> Result<(), &'static str> {
+        if let Err(node) = parent.branch_mut().children.insert(node) {
+            let standing_in = parent.child_mut(node.name()).filter(|other| other.is_placeholder());
+            standing_in.ok_or("a node is created twice")?.replace(node);
+            self.placeholders -= 1;
+        }
+        self.nodes += 1;
+        Ok(())
+    }
+
+    #[inline]
+    pub fn index(&mut self, path: &[u8], lifetime: Lifetime) {
+        match lifetime {
+            Lifetime::Persistent => false,
+            Lifetime::Ephemeral(owner) => {
+                self.ephemerals.entry(owner).or_default().insert(path.into())
+            }
+            Lifetime::Container | Lifetime::Ttl(_) => self.reapable.insert(path.into()),
+        };
+    }
+
+    /// Takes note that `node`, which was at `path`, is gone.
+    pub fn forget(&mut self, path: &[u8], node: &Node) {
+        self.nodes -= 1;
+        self.acls.release(node.acl());
+        match node.lifetime() {
+            Lifetime::Persistent => {}
+            Lifetime::Ephemeral(owner) => {
+                if self
+                    .ephemerals
+                    .get_mut(&owner)
+                    .is_some_and(|paths| paths.remove(path) && paths.is_empty())
+                {
+                    self.ephemerals.remove(&owner);
+                }
+            }
+            Lifetime::Container | Lifetime::Ttl(_) => _ = self.reapable.remove(path),
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! Every byte layout of treering, with no I/O, threads or clock.
+//!
+//! Decoders take bytes that may be damaged or hostile. They never panic, and never allocate from a
+//! length that has not been checked against a limit. `docs/formats.md` describes the stored layouts.
+
+mod codec;
+pub mod compress;
+mod envelope;
+pub mod log;
+pub mod names;
+pub mod snapshot;
+pub mod tree;
+pub mod wire;
+
+pub use codec::Sequence;
+
+/// The version of the segment and snapshot layouts that this release reads and writes.
+pub const VERSION: u32 = 1;
+
+/// Why some bytes could not be decoded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Malformed {
+    /// They end too soon.
+    #[error("the data ends too soon")]
+    Truncated,
+    /// They do not match their checksum.
+    #[error("bad checksum")]
+    Checksum,
+    /// They do not start as the expected structure does.
+    #[error("no {0} is there")]
+    Absent(&'static str),
+    /// They are whole, but in a format version that this release does not know.
+    #[error("format version {0} is unknown; this release reads version {VERSION}")]
+    Version(u32),
+    /// They break the rule that is named.
+    #[error("{0}")]
+    Invalid(&'static str),
+}

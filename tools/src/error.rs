@@ -1,0 +1,53 @@
+//! Why a command failed.
+
+use std::io;
+use std::path::PathBuf;
+
+use treering_log::Error as LogError;
+use treering_store::Error as StoreError;
+
+pub type Result<T = (), E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Service(treering_service::Error),
+    #[error("{}: {cause}", file.display())]
+    Config { file: PathBuf, cause: treering_service::ConfigError },
+    #[error("{} is not a treering data directory, log directory, segment or snapshot", .0.display())]
+    Unrecognised(PathBuf),
+    #[error("{} holds {}, which only the program that wrote it can merge", .0.display(), .1)]
+    NotATree(PathBuf, treering_log::Contents),
+    #[error("{} is damaged", .0.display())]
+    Unsound(PathBuf),
+    #[error("cannot write the output: {0}")]
+    Output(#[from] io::Error),
+}
+
+impl From<LogError> for Error {
+    fn from(error: LogError) -> Self {
+        Self::Store(error.into())
+    }
+}
+
+impl From<treering_service::Error> for Error {
+    fn from(error: treering_service::Error) -> Self {
+        if let treering_service::Error::Store(error) = error {
+            Self::Store(error)
+        } else {
+            Self::Service(error)
+        }
+    }
+}
+
+impl Error {
+    pub fn is_closed_pipe(&self) -> bool {
+        matches!(self, Self::Output(error) if error.kind() == io::ErrorKind::BrokenPipe)
+    }
+
+    pub fn is_damage(&self) -> bool {
+        matches!(self, Self::Unsound(_)) || matches!(self, Self::Store(error) if error.is_damage())
+    }
+}

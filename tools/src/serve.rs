@@ -1,0 +1,99 @@
+//! `treering serve`
+
+use std::io::{self, Write};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use treering_log::Error as LogError;
+use treering_service::{Config, Listen, Server};
+
+use crate::error::{Error, Result};
+
+/// Descriptors that are kept from clients, so that the log can always open its files.
+const RESERVED_FILES: u64 = 64;
+
+/// Serve ZooKeeper's clients, until SIGTERM or Ctrl-C
+#[derive(clap::Args)]
+pub struct Args {
+    /// A ZooKeeper configuration file
+    #[arg(long, value_name = "zoo.cfg")]
+    config: Option<PathBuf>,
+    /// Where to keep the data [default: ./data]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// Where to take clients [default: 127.0.0.1:2181]
+    #[arg(long, value_name = "HOST:PORT")]
+    listen: Option<Listen>,
+}
+
+pub fn run(args: Args) -> Result {
+    crate::report_from(tracing::Level::INFO);
+    let mut config = match &args.config {
+        Some(file) => read_config(file, args.data_dir)?,
+        None => Config {
+            data_dir: args.data_dir.unwrap_or(Config::default().data_dir),
+            ..Config::default()
+        },
+    };
+    config.listen = args.listen.unwrap_or(config.listen);
+    config.max_connections = config.max_connections.min(descriptors_for_clients());
+
+    let (began, data_dir) = (Instant::now(), config.data_dir.clone());
+    let server = Server::start(config)?;
+    let mut signals = Signals::new([SIGTERM, SIGINT]).map_err(treering_service::Error::Poll)?;
+    let stopper = server.stopper();
+    std::thread::spawn(move || signals.forever().for_each(|_| stopper.stop()));
+    // A server does not stop because nobody reads its greeting.
+    let _ = greet(&server, server.address()?, &data_dir, began);
+    server.run()?;
+    tracing::info!("stopped cleanly");
+    Ok(())
+}
+
+fn read_config(file: &Path, data_dir: Option<PathBuf>) -> Result<Config> {
+    let contents = std::fs::read(file).map_err(LogError::io("read", file))?;
+    let (config, unused) = Config::from_zoo_cfg(&contents, data_dir)
+        .map_err(|cause| Error::Config { file: file.into(), cause })?;
+    if !unused.is_empty() {
+        tracing::warn!(
+            "{}: these keys have no effect here: {}",
+            file.display(),
+            unused.join(", ").escape_debug()
+        );
+    }
+    Ok(config)
+}
+
+/// Raises the limit on open files as far as it goes.
+fn descriptors_for_clients() -> usize {
+    let most = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+    getrlimit(Resource::Nofile)
+        .current
+        .map_or(usize::MAX, |files| files.saturating_sub(RESERVED_FILES).max(1) as usize)
+}
+
+fn greet(server: &Server, address: SocketAddr, data_dir: &Path, began: Instant) -> io::Result<()> {
+    let tree = server.tree();
+    let reachable = if address.ip().is_unspecified() {
+        (Ipv4Addr::LOCALHOST, address.port()).into()
+    } else {
+        address
+    };
+    writeln!(
+        io::stdout(),
+        "treering {version} is serving on {address}\n  \
+         data     {data_dir} ({nodes} nodes, {sessions} sessions, zxid {zxid:#x}, opened in {took} ms)\n  \
+         connect  zkCli.sh -server {reachable}",
+        version = env!("CARGO_PKG_VERSION"),
+        data_dir = std::path::absolute(data_dir)?.display(),
+        nodes = tree.node_count(),
+        sessions = tree.sessions().len(),
+        zxid = tree.zxid(),
+        took = began.elapsed().as_millis(),
+    )
+}
