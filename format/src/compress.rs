@@ -14,7 +14,7 @@ impl Zstd {
     const LEVEL: i32 = 1;
     const SAMPLE: usize = 16 << 10;
 
-    /// The bytes to store, and the length to unpack them to. If zstd would not save a quarter, they
+    /// The bytes to store, and the length to unpack them to. If zstd would not save two fifths, they
     /// are `raw` itself and that length is 0.
     pub fn pack<'a>(&'a mut self, raw: &'a [u8]) -> (&'a [u8], u32) {
         // Trying a sample first keeps ciphertext and the like nearly free.
@@ -30,7 +30,7 @@ impl Zstd {
         self.buffer.clear();
         self.buffer.reserve(zstd::zstd_safe::compress_bound(raw.len()));
         let packed = compressor.compress_to_buffer(raw, &mut self.buffer);
-        packed.is_ok_and(|len| len < raw.len() / 4 * 3)
+        packed.is_ok_and(|len| len < raw.len() / 5 * 3)
     }
 
     /// Expands a frame to exactly `raw_len` bytes, which the caller has checked against its limit.

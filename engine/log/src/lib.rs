@@ -28,6 +28,7 @@ mod options;
 mod platform;
 mod progress;
 mod read;
+pub mod sim;
 mod write;
 
 pub use error::{Damage, Error, Result};

@@ -20,7 +20,7 @@ pub struct Options {
     pub contents: Contents,
     /// Whether this is one member's log under a consensus protocol. Fixed when the log is made.
     pub replicated: bool,
-    /// The disk, threads and randomness to use.
+    /// The disk and the threads to use.
     pub platform: Platform,
 }
 

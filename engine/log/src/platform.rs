@@ -1,16 +1,17 @@
-//! What the engine takes from its surroundings. A simulation replaces all three parts.
+//! What the engine takes from its surroundings. A simulation replaces every part.
 
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+use std::time::Instant;
 
 use crossbeam::channel::{Receiver, Sender, unbounded};
 
 use crate::disk::{Directory, Disk, OsDisk};
 use crate::{Error, Result};
 
-/// A disk, a way to run background work, and a source of randomness.
+/// A disk, a way to run background work, a source of randomness and a clock.
 #[derive(Clone)]
 pub struct Platform {
     /// All file access goes through this.
@@ -19,6 +20,8 @@ pub struct Platform {
     pub executor: Arc<dyn Executor>,
     /// Gives salts, identities and session passwords, so outside tests it must be unpredictable.
     pub random: Arc<dyn Fn() -> u64 + Send + Sync>,
+    /// Says when a log or store was opened. After that, the time is given with each step.
+    pub clock: Arc<dyn Fn() -> Instant + Send + Sync>,
 }
 
 impl Platform {
@@ -28,6 +31,7 @@ impl Platform {
             disk: Arc::new(disk),
             executor: Arc::new(Threads),
             random: Arc::new(|| getrandom::u64().expect("the kernel provides random numbers")),
+            clock: Arc::new(Instant::now),
         }
     }
 

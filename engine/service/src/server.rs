@@ -13,7 +13,7 @@ use mio::{Events, Interest, Poll, Token};
 use treering_store::log::disk::Bell;
 use treering_store::tree::{Keeper, Now, Tree};
 
-use crate::client::Clients;
+use crate::client::{Clients, EARLY_FLUSH_BYTES};
 use crate::listener::Bound;
 use crate::{Config, Error, Result};
 
@@ -22,6 +22,11 @@ const BELL: Token = Token(usize::MAX - 1);
 const ACCEPTS_PER_TURN: usize = 64;
 /// How long accepting rests after a failure, such as running out of descriptors.
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+/// The loop does not block on the disk this soon after a read, since more are likely to come.
+const INLINE_AFTER_READ: Duration = Duration::from_millis(2);
+/// After a blocking write that took longer than this, there is none for so many times as long.
+const INLINE_SLOW: Duration = Duration::from_micros(500);
+const INLINE_BACKOFF: u32 = 20;
 
 /// A standalone server.
 pub struct Server {
@@ -29,6 +34,8 @@ pub struct Server {
     listener: TcpListener,
     /// When to accept without being prompted, because connections may be queued.
     accept_at: Option<Instant>,
+    /// When the loop may next block on the disk.
+    inline_from: Instant,
     keeper: Keeper,
     clients: Clients,
     stopper: Stopper,
@@ -67,7 +74,8 @@ impl Server {
             Interest::READABLE,
         )?;
         let stopper = Stopper { stopped: Arc::default(), bell };
-        Ok(Self { poll, listener, accept_at: None, keeper, clients: Clients::new(config), stopper })
+        let (clients, inline_from) = (Clients::new(config), Instant::now());
+        Ok(Self { poll, listener, accept_at: None, inline_from, keeper, clients, stopper })
     }
 
     /// Where it listens.
@@ -124,14 +132,32 @@ impl Server {
         if self.accept_at.is_some_and(|at| at <= now.instant) {
             self.accept(now.instant);
         }
+        self.clients.serve_ready(&mut self.keeper, now)?;
+        self.commit_inline_if_quicker(now.instant)?;
         let Self { keeper, clients, .. } = self;
-        clients.serve_ready(keeper, now)?;
         let chores = keeper.do_chores(before_poll, |session| clients.drop_session(session))?;
         let stepped_at = Instant::now();
         let work = keeper.engine.step(stepped_at, |tree, ()| clients.release(tree, stepped_at))?;
         clients.send_all(keeper, now);
         let sockets = clients.deadline(keeper, now.instant);
         Ok([chores, work, sockets, self.accept_at].into_iter().flatten().min())
+    }
+
+    /// While all clients are waiting for a small write to a fast disk, the loop has nothing to do
+    /// meanwhile, and a blocking write saves the wake-ups that the ring would take.
+    fn commit_inline_if_quicker(&mut self, now: Instant) -> Result<()> {
+        if (1..EARLY_FLUSH_BYTES).contains(&self.keeper.engine.unflushed_bytes())
+            && self.clients.stats.last_read.is_none_or(|read| read + INLINE_AFTER_READ <= now)
+            && self.inline_from <= now
+        {
+            let began = Instant::now();
+            self.keeper.engine.flush_and_wait(now)?;
+            let took = began.elapsed();
+            if took > INLINE_SLOW {
+                self.inline_from = now + INLINE_BACKOFF * took;
+            }
+        }
+        Ok(())
     }
 
     fn accept(&mut self, now: Instant) {

@@ -1,6 +1,6 @@
 //! Counters for operators.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 #[derive(Default)]
 pub(crate) struct Stats {
@@ -11,6 +11,8 @@ pub(crate) struct Stats {
     pub waited: Duration,
     pub shortest_wait: Option<Duration>,
     pub longest_wait: Duration,
+    /// When a read that did not have to wait was last answered.
+    pub last_read: Option<Instant>,
 }
 
 impl Stats {

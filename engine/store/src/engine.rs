@@ -125,6 +125,15 @@ impl<M: StateMachine> Engine<M> {
         Ok(self.log.flush(now)?)
     }
 
+    /// Like [`flush`](Self::flush), but see [`Writer::flush_and_wait`].
+    pub fn flush_and_wait(&mut self, now: Instant) -> Result<()> {
+        self.log.reap(now)?;
+        if self.log.is_idle() {
+            self.close_entry()?;
+        }
+        Ok(self.log.flush_and_wait(now)?)
+    }
+
     /// Does all that is due, and returns when more will be. `on_applied` is called after each
     /// transaction, with the state as that one left it.
     pub fn step(

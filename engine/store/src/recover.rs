@@ -1,7 +1,6 @@
 //! Rebuilds a state from the newest sound snapshot and the log after it.
 
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
 use treering_format::names::FileName;
 use treering_format::snapshot::{Framed, Scope};
@@ -159,6 +158,6 @@ pub fn merge<M: StateMachine>(dir: impl AsRef<Path>, options: &Options) -> Resul
     if rebuilt.transactions > 0 || !rebuilt.unusable.is_empty() {
         snapshot::write_whole(&dirs, log.identity(), &rebuilt.machine, rebuilt.last, options)?;
     }
-    log.drain(Instant::now())?;
+    log.drain((options.log.platform.clock)())?;
     Ok(Merged { snapshot: dirs.snapshots.path_of(FileName::Snapshot(rebuilt.last.index)), rebuilt })
 }

@@ -16,7 +16,7 @@ pub struct BatchHeader {
     pub records_before: u64,
     /// The index of the log's last entry before this batch.
     pub index_before: u64,
-    /// The *voucher*: this many records were durable before this batch could be read.
+    /// The *voucher*: this many records were durable when this batch was written.
     pub durable: u64,
 }
 

@@ -67,8 +67,8 @@ pub struct SegmentHeader {
     pub before: LogState,
     /// The index that its first entry has or will have.
     pub first_index: u64,
-    /// The voucher for the batches that were written with this header.
-    pub durable: u64,
+    /// How many records the log has with the batches that were synced together with this header.
+    pub synced: u64,
     /// The file is at least this long, so a shorter one has been cut. 0 if it is packed.
     pub len: u64,
 }

@@ -159,11 +159,15 @@ impl<'a> NodeRecord<'a> {
 
     /// Just the name of a record that is known to decode.
     #[inline]
-    pub fn name(mut bytes: &[u8]) -> &[u8] {
-        match bytes {
+    pub fn name(record: &[u8]) -> &[u8] {
+        #[cold]
+        fn long_name(mut record: &[u8]) -> &[u8] {
+            codec::take(&mut record).unwrap_or_default()
+        }
+        match record {
             // Lengths up to 250 take one byte.
             [len @ ..=250, rest @ ..] => &rest[..usize::from(*len)],
-            _ => codec::take(&mut bytes).unwrap_or_default(),
+            _ => long_name(record),
         }
     }
 }

@@ -13,6 +13,7 @@ mod os;
 mod plain;
 mod ring;
 
+use std::any::Any;
 use std::ffi::OsString;
 use std::io;
 use std::ops::Range;
@@ -64,7 +65,7 @@ pub enum Access {
 }
 
 /// An open file.
-pub trait File: Send + Sync {
+pub trait File: Any + Send + Sync {
     /// Reads some bytes; 0 means the end.
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
     /// Writes some of `bytes`.

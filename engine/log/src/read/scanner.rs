@@ -179,6 +179,12 @@ impl Scanner {
         self.vouched
     }
 
+    /// How many records cannot be torn. That counts a segment's opening batches, which are synced
+    /// before it has a name, but are not durable until that name is.
+    pub(crate) fn synced(&self) -> u64 {
+        self.vouched.max(self.segment.header.synced)
+    }
+
     pub(crate) fn vouch(&mut self, durable: u64) {
         self.vouched = self.vouched.max(durable);
     }
@@ -266,7 +272,7 @@ impl Scanner {
         }
         let mut from = self.segment.offset;
         while self.looks_past_end
-            && self.state.records >= self.vouched
+            && self.state.records >= self.synced()
             && let Some((offset, batch)) = self.segment.find_batch(from..u64::MAX)?
         {
             // This batch's own word counts too: its header may outlive its payload.
@@ -274,7 +280,7 @@ impl Scanner {
             (from, self.torn) = (offset + 1, true);
         }
         self.segment.forget();
-        Ok(self.state.records >= self.vouched && !self.segment.header.packed)
+        Ok(self.state.records >= self.synced() && !self.segment.header.packed)
     }
 
     fn damage_before_next_batch(&mut self, cause: Malformed) -> Error {
@@ -315,7 +321,7 @@ impl Scanner {
                 successor => successor?.map(|successor| Seal::by(&successor.header)),
             },
         };
-        self.vouch(self.end.map_or(self.segment.header.durable, |end| end.records));
+        self.vouch(self.end.map_or(self.segment.header.before.records, |end| end.records));
         Ok(())
     }
 

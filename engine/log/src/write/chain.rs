@@ -118,7 +118,7 @@ impl Workshop {
             packed: false,
             before,
             first_index: moved.unwrap_or(before).last.index + 1,
-            durable: after.records,
+            synced: after.records,
             len: spare.len,
         };
         let mut active = Active::new(spare.file, header);
@@ -127,7 +127,7 @@ impl Workshop {
         head[..encoded.len()].copy_from_slice(&encoded);
         active.file.write(&head, 0)?;
         for batch in opening {
-            let (offset, blocks) = active.place(batch, after.records, now);
+            let (offset, blocks) = active.place(batch, before.records, now);
             active.file.write(&blocks, offset)?;
         }
         self.upkeep.dir.publish(
@@ -156,7 +156,8 @@ impl Chain {
         before: LogState,
         carried: Vec<Batch>,
     ) -> Result<(Self, LogState)> {
-        let (active, state) = workshop.begin(spare, recovered, before, carried, Instant::now())?;
+        let now = (workshop.options.platform.clock)();
+        let (active, state) = workshop.begin(spare, recovered, before, carried, now)?;
         Ok((Self { active, workshop }, state))
     }
 
@@ -237,6 +238,15 @@ impl Chain {
 
     pub fn tend_due(&self) -> Option<Instant> {
         self.workshop.spares().next_try()
+    }
+
+    /// How many records the active segment's header vouches for.
+    pub fn vouched_by_header(&self) -> u64 {
+        self.active.header.before.records
+    }
+
+    pub fn now(&self) -> Instant {
+        (self.workshop.options.platform.clock)()
     }
 
     pub fn file(&self) -> &Handle {

@@ -52,6 +52,8 @@ impl Committer {
         let progress = chain.progress();
         progress.advance(state.records);
         Self {
+            vouched: chain.vouched_by_header(),
+            last_commit: chain.now(),
             queue,
             chain,
             pool,
@@ -60,8 +62,6 @@ impl Committer {
             first_tag: 0,
             placed: state,
             durable: state,
-            vouched: state.records,
-            last_commit: Instant::now(),
             retry_at: None,
             failure: None,
             progress,
@@ -234,7 +234,7 @@ impl Committer {
         let opens = self.blocked.front().is_some_and(|batch| batch.moves_index);
         let opening: Vec<_> = self.blocked.drain(..usize::from(opens)).collect();
         self.placed = self.chain.roll(spare, self.placed, opening, now)?;
-        self.vouched = self.placed.records;
+        self.vouched = self.chain.vouched_by_header();
         self.commit(self.placed, now);
         // The stage may have more, and the opening batch leaves no write to announce that.
         self.chain.bell().ring();

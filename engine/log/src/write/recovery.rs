@@ -22,7 +22,7 @@ use super::upkeep::Upkeep;
 use crate::disk::{Access, Bell, Directory, Handle, Lock};
 use crate::read::catalog;
 use crate::read::segment::Segment;
-use crate::{Error, Options, Reader, Result, Scanner};
+use crate::{Error, Options, Result, Scanner};
 
 /// With no spare at hand, the first segment is this small, so that prewriting it takes no time.
 const FIRST_SEGMENT: u64 = 8 << 20;
@@ -71,20 +71,16 @@ impl Recovery {
 
     /// Checks that every entry that has not been purged can be read.
     pub fn verify(&self) -> Result<()> {
-        let LogState { purged, last, .. } = self.state();
-        if purged.index < last.index {
-            let mut reader = Reader::open(&self.dir, purged.index + 1)
-                .map(|reader| reader.through(last.index))
-                .or_else(|error| match error {
-                    Error::Purged { wanted, first } => {
-                        let oldest = catalog::locate(&self.dir, wanted)?.segment.header.sequence;
-                        Err(catalog::missing(&self.dir, oldest - 1)
-                            .affecting(Some(wanted), Some(first - 1)))
-                    }
-                    other => Err(other),
-                })?;
-            while reader.next_entry()?.is_some() {}
+        let Some(tail) = &self.tail else { return Ok(()) };
+        let (needed, newest) = (self.state().purged.index + 1, tail.scanner.header().sequence);
+        let oldest = catalog::locate(&self.dir, needed)?.segment.header;
+        if oldest.first_index > needed {
+            let missing = catalog::missing(&self.dir, oldest.sequence - 1);
+            return Err(missing.affecting(Some(needed), Some(oldest.first_index - 1)));
         }
+        let mut scanner = Scanner::open_near(&self.dir, needed)?;
+        // The newest segment has been read already.
+        while scanner.header().sequence < newest && scanner.next_record()?.is_some() {}
         Ok(())
     }
 
@@ -96,7 +92,7 @@ impl Recovery {
         dir.sync_ancestors()?;
         dir.remove_partial()?;
         let spares = Spares::new(dir.clone(), options.segment_bytes)?;
-        finish_compactions(&dir, &spares)?;
+        undo_compactions(&dir)?;
 
         let platform = &options.platform;
         let identity = tail.as_ref().map_or_else(
@@ -145,7 +141,7 @@ impl Tail {
             if std::mem::replace(&mut last_offset, offset) != offset {
                 payload_bytes += scanner.segment().payload().len() as u64;
                 unvouched.push_back((offset, *scanner.state()));
-                unvouched.retain(|(_, before)| before.records >= scanner.vouched());
+                unvouched.retain(|(_, before)| before.records >= scanner.synced());
             }
             scanner.next_record()?;
         }
@@ -157,7 +153,7 @@ impl Tail {
         }
 
         let end = *scanner.state();
-        let start = unvouched.into_iter().find(|(_, before)| before.records >= scanner.vouched());
+        let start = unvouched.into_iter().find(|(_, before)| before.records >= scanner.synced());
         let vouched = start.map_or(end, |(_, state)| state);
         let mut carried = Stage::new(vouched, options, pool.clone());
         if let Some((offset, state)) = start {
@@ -190,10 +186,10 @@ impl Tail {
     }
 }
 
-/// Retires the segments whose packed form was published just before a crash.
-fn finish_compactions(dir: &Directory, spares: &Spares) -> Result<()> {
+/// Where a crash left a segment in both forms, keeps the one that readers prefer, and have checked.
+fn undo_compactions(dir: &Directory) -> Result<()> {
     dir.list()?.into_iter().try_for_each(|name| match name {
-        FileName::Packed(sequence) => spares.recycle(FileName::Segment(sequence)),
+        FileName::Segment(sequence) => dir.remove(FileName::Packed(sequence)),
         _ => Ok(()),
     })
 }

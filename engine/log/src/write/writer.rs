@@ -47,6 +47,18 @@ impl Writer {
         self.committer.start(now, |committer| committer.pick(&mut self.stage))
     }
 
+    /// Whether no write is outstanding.
+    pub fn is_idle(&self) -> bool {
+        self.committer.is_idle()
+    }
+
+    /// If the log is idle, makes the next batch durable on this thread. For an owner that has
+    /// nothing else to do, that is quicker than being woken.
+    pub fn flush_and_wait(&mut self, now: Instant) -> Result<()> {
+        let batch = self.is_idle().then(|| self.stage.take()).flatten();
+        batch.map_or(Ok(()), |batch| self.committer.write_now(batch, now))
+    }
+
     /// Takes note of finished writes, which moves [`durable`](Self::durable) on.
     pub fn reap(&mut self, now: Instant) -> Result<()> {
         self.committer.reap(now)

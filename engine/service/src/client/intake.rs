@@ -11,7 +11,7 @@ use crate::{Result, words};
 /// The most that is read from one connection in one turn.
 pub(super) const TURN_BYTES: usize = 256 << 10;
 /// This much is worth a write of its own while other connections are still being served.
-const EARLY_FLUSH_BYTES: usize = 16 << 10;
+pub(crate) const EARLY_FLUSH_BYTES: usize = 16 << 10;
 
 impl Clients {
     /// Gives each connection that has requests one turn.
@@ -132,6 +132,7 @@ impl Clients {
                 let reading = Reading { tree: keeper.tree(), watches: &mut self.watches, id };
                 reading.answer(connection, xid, &read);
                 self.stats.note_answered(Default::default());
+                self.stats.last_read = Some(now.instant);
             }
             Ok(Request::Read(_)) => {
                 connection.held_bytes.tail().extend_from_slice(body);

@@ -30,6 +30,7 @@ use treering_tree::Watches;
 use crate::Config;
 use crate::stats::Stats;
 use connection::{Connection, Phase};
+pub(crate) use intake::EARLY_FLUSH_BYTES;
 
 /// How long a connection without a session may take to get one, or to read its last reply.
 const PATIENCE: Duration = Duration::from_secs(10);

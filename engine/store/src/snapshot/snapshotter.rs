@@ -91,7 +91,7 @@ impl Snapshotter {
             slice_bytes: options.slice_bytes,
             outcome: None,
             scrub_interval: options.scrub_interval,
-            next_scrub: Instant::now().checked_add(options.scrub_interval),
+            next_scrub: (options.log.platform.clock)().checked_add(options.scrub_interval),
             unscrubbed: VecDeque::new(),
         })
     }

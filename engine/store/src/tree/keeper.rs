@@ -81,7 +81,7 @@ impl Keeper {
             .machine()
             .sessions()
             .for_each(|session| expiry.touch(session.id, session.timeout_ms, 0));
-        let opened = Instant::now();
+        let opened = (platform.clock)();
         let next_reaping = opened.checked_add(timing.reap_interval);
         Ok(Self {
             engine,
