@@ -12,7 +12,7 @@ use treering_log::disk::Bell;
 use treering_log::{LogId, Record, Writer};
 
 use crate::recover::{Opened, open};
-use crate::snapshot::Snapshotter;
+use crate::snapshot::{Checkpoint, Snapshotter};
 use crate::{Error, Options, Result, StateMachine};
 
 /// An entry is closed at this size even if the disk is not ready for it.
@@ -154,6 +154,11 @@ impl<M: StateMachine> Engine<M> {
             .into_iter()
             .flatten()
             .min())
+    }
+
+    /// How far behind the newest snapshot is.
+    pub fn checkpoint(&self) -> Checkpoint {
+        self.snapshotter.checkpoint
     }
 
     /// Has a snapshot started as soon as none is running.

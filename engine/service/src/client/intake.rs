@@ -101,7 +101,7 @@ impl Clients {
     fn refuse_frame(&mut self, id: usize, prefix: &[u8; 4], keeper: &Keeper, now: Now) {
         let (address, limit) = (self.connections[id].address, self.config.max_frame);
         let is_first = matches!(self.connections[id].phase, Phase::Greeting(_));
-        match is_first.then(|| words::answer(prefix, self, keeper.tree())).flatten() {
+        match is_first.then(|| words::answer(prefix, self, keeper)).flatten() {
             Some(answer) => self.connections[id].output.tail().extend(answer.bytes()),
             None => {
                 let len = u32::from_be_bytes(*prefix);

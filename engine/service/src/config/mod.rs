@@ -46,7 +46,7 @@ impl Default for Config {
             max_connections: usize::MAX,
             max_connections_per_address: 60,
             allows_ttl: false,
-            words: vec!["ruok".into()],
+            words: vec!["ruok".into(), "isro".into()],
         }
     }
 }

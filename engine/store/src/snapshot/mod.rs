@@ -12,6 +12,7 @@ use treering_log::Result;
 use treering_log::disk::Directory;
 
 pub use file::Snapshot;
+pub use snapshotter::Checkpoint;
 pub(crate) use snapshotter::Snapshotter;
 pub(crate) use writer::write_whole;
 

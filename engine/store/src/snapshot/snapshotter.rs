@@ -21,8 +21,20 @@ const SLICES_AHEAD: usize = 4;
 /// The pause between the files of a scrub.
 const SCRUB_PAUSE: Duration = Duration::from_millis(100);
 
+/// How far behind the newest snapshot is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Checkpoint {
+    /// When it was published, or when the store was opened if that is later.
+    pub since: Instant,
+    /// How much of the log a recovery would replay on top of it.
+    pub unmerged_bytes: u64,
+}
+
 pub(crate) struct Snapshotter {
     worker: Worker,
+    pub checkpoint: Checkpoint,
+    /// How much of `unmerged_bytes` the snapshot that is being finished covers.
+    merged_bytes: u64,
     shared: Arc<Shared>,
     reports: Receiver<Report>,
     schedule: Schedule,
@@ -68,7 +80,7 @@ impl Snapshotter {
         log: &Writer,
         rebuilt: &Rebuilt<M>,
     ) -> Result<Self> {
-        let (sender, reports) = unbounded();
+        let ((sender, reports), opened) = (unbounded(), (options.log.platform.clock)());
         let mut schedule = Schedule::new(options.clone(), rebuilt.snapshot_bytes);
         schedule.note_applied(rebuilt.replayed_bytes, rebuilt.transactions);
         if !rebuilt.unusable.is_empty() {
@@ -76,6 +88,8 @@ impl Snapshotter {
         }
         Ok(Self {
             worker: options.log.platform.worker("treering-snapshot")?,
+            checkpoint: Checkpoint { since: opened, unmerged_bytes: rebuilt.replayed_bytes },
+            merged_bytes: 0,
             shared: Arc::new(Shared {
                 dirs,
                 identity: log.identity(),
@@ -91,7 +105,7 @@ impl Snapshotter {
             slice_bytes: options.slice_bytes,
             outcome: None,
             scrub_interval: options.scrub_interval,
-            next_scrub: (options.log.platform.clock)().checked_add(options.scrub_interval),
+            next_scrub: opened.checked_add(options.scrub_interval),
             unscrubbed: VecDeque::new(),
         })
     }
@@ -99,6 +113,7 @@ impl Snapshotter {
     #[inline]
     pub fn note_applied(&mut self, bytes: u64, transactions: u64) {
         self.schedule.note_applied(bytes, transactions);
+        self.checkpoint.unmerged_bytes += bytes;
     }
 
     pub fn request(&mut self) {
@@ -168,7 +183,7 @@ impl Snapshotter {
     }
 
     fn finish(&mut self) {
-        self.phase = Phase::Finishing;
+        (self.phase, self.merged_bytes) = (Phase::Finishing, self.checkpoint.unmerged_bytes);
         self.ask(|shared| {
             let published = shared.swap_writer(Err(Error::CLOSED)).and_then(SnapshotWriter::finish);
             let prune = |keep| {
@@ -203,7 +218,11 @@ impl Snapshotter {
             },
             Report::Finished(published, obsolete) => {
                 match &published {
-                    Ok(manifest) => self.schedule.succeeded(manifest.state_bytes()),
+                    Ok(manifest) => {
+                        self.schedule.succeeded(manifest.state_bytes());
+                        let unmerged_bytes = self.checkpoint.unmerged_bytes - self.merged_bytes;
+                        self.checkpoint = Checkpoint { since: now, unmerged_bytes };
+                    }
                     Err(error) => {
                         let delay = self.schedule.failed(now);
                         tracing::warn!(
