@@ -22,6 +22,10 @@ pub enum Error {
     NotATree(PathBuf, treering_log::Contents),
     #[error("{} is damaged", .0.display())]
     Unsound(PathBuf),
+    #[error("cannot handle signals: {0}")]
+    Signals(io::Error),
+    #[error("{} does not exist; if the log is kept elsewhere, name that with --data-log-dir", .0.display())]
+    NoLogDir(PathBuf),
     #[error("cannot write the output: {0}")]
     Output(#[from] io::Error),
 }

@@ -3,13 +3,14 @@
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use treering_log::Error as LogError;
-use treering_service::{Config, Listen, Server};
+use treering_service::{Config, Listen, Server, Stopper};
 
 use crate::error::{Error, Result};
 
@@ -43,15 +44,31 @@ pub fn run(args: Args) -> Result {
     config.max_connections = config.max_connections.min(descriptors_for_clients());
 
     let (began, data_dir) = (Instant::now(), config.data_dir.clone());
+    let stopper = stop_on_signals().map_err(Error::Signals)?;
     let server = Server::start(config)?;
-    let mut signals = Signals::new([SIGTERM, SIGINT]).map_err(treering_service::Error::Poll)?;
-    let stopper = server.stopper();
-    std::thread::spawn(move || signals.forever().for_each(|_| stopper.stop()));
+    stopper.get_or_init(|| server.stopper());
     // A server does not stop because nobody reads its greeting.
     let _ = greet(&server, server.address()?, &data_dir, began);
     server.run()?;
     tracing::info!("stopped cleanly");
     Ok(())
+}
+
+/// The first signal stops a running server cleanly. During recovery there is nothing to finish, and
+/// a second signal does not wait: ending at any moment loses nothing.
+fn stop_on_signals() -> io::Result<Arc<OnceLock<Stopper>>> {
+    let (mut signals, stopper) =
+        (Signals::new([SIGTERM, SIGINT])?, Arc::<OnceLock<Stopper>>::default());
+    let running = stopper.clone();
+    std::thread::Builder::new().name("treering-signals".into()).spawn(move || {
+        for (count, _) in signals.forever().enumerate() {
+            match running.get().filter(|_| count == 0) {
+                Some(server) => server.stop(),
+                None => std::process::exit(0),
+            }
+        }
+    })?;
+    Ok(stopper)
 }
 
 fn read_config(file: &Path, data_dir: Option<PathBuf>) -> Result<Config> {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use treering_format::log::SegmentHeader;
 use treering_format::{Malformed, snapshot};
-use treering_log::disk::{Access, Handle};
+use treering_log::disk::{Access, Directory, Handle};
 use treering_log::{Error as LogError, Scanner};
 use treering_store::{Dirs, Options};
 
@@ -33,8 +33,9 @@ impl LogHome {
 }
 
 pub enum Target {
-    /// A store's directories. A log that is used alone has no snapshots.
-    Dirs(Dirs),
+    Store(Dirs),
+    /// A log's own directory, with no regard for snapshots.
+    Log(Directory),
     Segment(Handle),
     Snapshot(Handle),
 }
@@ -47,18 +48,19 @@ impl TargetArgs {
         if metadata.is_file() {
             return recognise_file(Handle::open(&*platform.disk, self.path.clone(), Access::Read)?);
         }
-        let (mut dirs, itself) = (options.dirs(&self.path), platform.directory(&self.path));
+        let (dirs, itself) = (options.dirs(&self.path), platform.directory(&self.path));
         if metadata.is_dir() && !Scanner::segments(&itself)?.is_empty() {
-            dirs.log = itself;
+            return Ok(Target::Log(itself));
         }
-        if !metadata.is_dir()
-            || Scanner::segments(&dirs.log)?.len()
-                + treering_store::snapshot::list(&dirs.snapshots)?.len()
-                == 0
-        {
-            return Err(Error::Unrecognised(self.path.clone()));
+        match (
+            metadata.is_dir() && dirs.log.exists()?,
+            metadata.is_dir() && dirs.snapshots.exists()?,
+        ) {
+            (true, true) => Ok(Target::Store(dirs)),
+            (true, false) if !Scanner::segments(&dirs.log)?.is_empty() => Ok(Target::Store(dirs)),
+            (false, true) => Err(Error::NoLogDir(dirs.log.path().into())),
+            _ => Err(Error::Unrecognised(self.path.clone())),
         }
-        Ok(Target::Dirs(dirs))
     }
 }
 

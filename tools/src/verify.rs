@@ -3,9 +3,9 @@
 use std::fmt;
 use std::io::{self, Write};
 
-use treering_format::names::FileName;
 use treering_format::tree::CONTENTS;
-use treering_log::{Error as LogError, Identity, LogState, Record, Scanner};
+use treering_log::disk::Directory;
+use treering_log::{Identity, LogState, Record, Scanner};
 use treering_store::snapshot::{self, Snapshot};
 use treering_store::tree::{Tree, with_zxids};
 use treering_store::{Dirs, Error as StoreError};
@@ -24,13 +24,14 @@ pub struct Args {
 pub fn run(args: &Args) -> Result {
     let mut report = Report::default();
     match args.target.recognise()? {
-        Target::Dirs(dirs) => report.check_store(&dirs)?,
+        Target::Store(dirs) => report.check_store(&dirs)?,
+        Target::Log(dir) => _ = report.check_log(&dir)?,
         Target::Segment(file) => {
             let scanned =
                 Scanner::open_file(file).and_then(|mut scanner| report.scan(&mut scanner));
             report.judge(scanned.map_err(Into::into))?;
         }
-        Target::Snapshot(file) => report.check_snapshot(Snapshot::open_file(file), None)?,
+        Target::Snapshot(file) => _ = report.check_snapshot(&Snapshot::open_file(file), None)?,
     }
     if !report.damage.is_empty() {
         return Err(Error::Unsound(args.target.path.clone()));
@@ -68,74 +69,58 @@ impl Report {
     fn check_store(&mut self, dirs: &Dirs) -> Result {
         // Listed first, so that a running server's log reaches at least as far as all of them.
         let snapshots = snapshot::list(&dirs.snapshots)?;
-        let log = self.check_log(dirs)?;
+        let log = self.check_log(&dirs.log)?;
+        let mut covered = 0;
         for &index in &snapshots {
             match Snapshot::open(&dirs.snapshots, index) {
                 Err(error) if error.io_kind() == Some(io::ErrorKind::NotFound) => {}
-                opened => self.check_snapshot(opened, log.map(|(identity, _)| identity))?,
+                opened if self.check_snapshot(&opened, log.map(|(identity, _)| identity))? => {
+                    covered = index
+                }
+                _ => {}
             }
         }
-        match (log, snapshots.last()) {
+        let meeting = match (log, snapshots.last()) {
             (Some((identity, _)), _) if identity.contents == CONTENTS => {
-                self.check_recovery(dirs, identity)?
+                return self.check_recovery(dirs, identity);
             }
-            (Some((_, state)), Some(&index)) if index > state.last.index => {
-                self.log_behind(dirs, index, Some(state.last.index))?
+            (Some((_, state)), Some(&newest)) if newest > state.last.index => {
+                Err(dirs.log_behind(newest, Some(state.last.index)))
             }
-            (None, Some(&index)) if self.damage.is_empty() => self.log_behind(dirs, index, None)?,
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn log_behind(&mut self, dirs: &Dirs, index: u64, last: Option<u64>) -> Result {
-        self.judge::<()>(Err(dirs.log_behind(index, last))).map(drop)
+            (Some(_), _) if dirs.snapshots.exists()? => dirs.read_after(covered, &[]).map(drop),
+            (None, Some(&newest)) if self.damage.is_empty() => Err(dirs.log_behind(newest, None)),
+            _ => Ok(()),
+        };
+        self.judge(meeting).map(drop)
     }
 
     /// Reads every segment, going on after damage with the next. Returns the log's end if it got there.
-    fn check_log(&mut self, dirs: &Dirs) -> Result<Option<(Identity, LogState)>> {
-        let (mut reached, mut first_index, mut identity) = (0, None, None);
+    fn check_log(&mut self, dir: &Directory) -> Result<Option<(Identity, LogState)>> {
+        let mut reached = 0;
         while let Some(sequence) =
-            Scanner::segments(&dirs.log)?.into_iter().find(|&sequence| sequence > reached)
+            Scanner::segments(dir)?.into_iter().find(|&sequence| sequence > reached)
         {
             reached = sequence;
-            let scanned = Scanner::open_at(&dirs.log, sequence).and_then(|mut scanner| {
-                first_index.get_or_insert((sequence, scanner.header().first_index));
-                identity = Some(scanner.identity());
+            let scanned = Scanner::open_at(dir, sequence).and_then(|mut scanner| {
                 let scanned = self.scan(&mut scanner);
                 reached = scanner.header().sequence;
-                scanned.map(|()| *scanner.state())
+                scanned.map(|()| scanner)
             });
-            let is_gone =
-                Scanner::segments(&dirs.log)?.first().is_some_and(|&oldest| oldest > reached);
+            let in_zxids = |error: treering_log::Error| with_zxids(error.into(), dir);
             match scanned {
+                Ok(scanner) => {
+                    if self.damage.is_empty() {
+                        self.judge(scanner.check_reaches_back().map_err(in_zxids))?;
+                    }
+                    return Ok(Some((scanner.identity(), *scanner.state())));
+                }
                 // A running server has purged what we were reading.
-                Err(_) if is_gone => first_index = None,
-                Ok(state) => {
-                    self.check_start(dirs, first_index, &state)?;
-                    return Ok(identity.map(|identity| (identity, state)));
-                }
-                Err(error) if identity.is_some_and(|identity| identity.contents == CONTENTS) => {
-                    self.judge::<()>(Err(with_zxids(error.into(), &dirs.log)))?;
-                }
-                Err(error) => _ = self.judge::<()>(Err(error.into()))?,
+                Err(_)
+                    if Scanner::segments(dir)?.first().is_some_and(|&oldest| oldest > reached) => {}
+                Err(error) => _ = self.judge::<()>(Err(in_zxids(error)))?,
             }
         }
         Ok(None)
-    }
-
-    /// Checks that the log reaches back as far as it has not been purged.
-    fn check_start(&mut self, dirs: &Dirs, start: Option<(u64, u64)>, state: &LogState) -> Result {
-        match start {
-            Some((sequence, first)) if first > state.purged.index + 1 && self.damage.is_empty() => {
-                let file = dirs.log.path_of(FileName::Segment(sequence - 1));
-                let (first, last) = (Some(state.purged.index + 1), Some(first - 1));
-                let missing =
-                    LogError::from(treering_log::Damage { file, fault: None, first, last });
-                self.judge::<()>(Err(missing.into())).map(drop)
-            }
-            _ => Ok(()),
-        }
     }
 
     fn scan(&mut self, scanner: &mut Scanner) -> treering_log::Result<()> {
@@ -163,12 +148,13 @@ impl Report {
         Ok(())
     }
 
+    /// Says whether the snapshot is sound.
     fn check_snapshot(
         &mut self,
-        opened: treering_log::Result<Snapshot>,
+        opened: &treering_log::Result<Snapshot>,
         log: Option<Identity>,
-    ) -> Result {
-        let checked = opened.map_err(StoreError::from).and_then(|snapshot| {
+    ) -> Result<bool> {
+        let checked = opened.as_ref().map_err(|error| error.clone().into()).and_then(|snapshot| {
             match snapshot.identity() {
                 identity if log.is_some_and(|log| log != identity) => {
                     return Err(StoreError::OtherStore(snapshot.path().into()));
@@ -176,19 +162,11 @@ impl Report {
                 identity if identity.contents == CONTENTS => drop(snapshot.load::<Tree>()?),
                 _ => snapshot.verify()?,
             }
-            Ok(snapshot)
+            let (path, last) = (snapshot.path().display(), snapshot.manifest().last.index);
+            say("snapshot", format_args!("{path}: through entry {last}"));
+            Ok(())
         });
-        if let Some(snapshot) = self.judge(checked)? {
-            say(
-                "snapshot",
-                format_args!(
-                    "{}: through entry {}",
-                    snapshot.path().display(),
-                    snapshot.manifest().last.index
-                ),
-            );
-        }
-        Ok(())
+        Ok(self.judge(checked)?.is_some())
     }
 
     /// Does what a server would at its start.

@@ -3,6 +3,7 @@
 //! Appenders stage records under a short lock, and one thread drives the disk. An appender that is
 //! alone, and would only wait, does its own write instead.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, JoinHandle};
@@ -141,10 +142,10 @@ impl Log {
     }
 
     fn enqueue(&self, record: &Record<'_>, will_wait: bool) -> Result<Pending> {
-        if matches!(record, Record::Entry { .. }) {
-            self.shared.upkeep.check_room()?;
-        }
         let mut front = self.front_with_room()?;
+        if let Record::Entry { data, .. } = record {
+            self.shared.upkeep.spares.check_room(front.stage.bytes() + data.len())?;
+        }
         let is_alone = front.stage.state().records == self.progress().durable();
         let staged_before = front.stage.bytes();
         front.stage.push(record)?;
@@ -206,7 +207,9 @@ impl Shared {
     }
 
     fn drive(&self) -> Result<()> {
-        let driven = self.drive_until_closed();
+        // Whatever stops the thread, nobody is left waiting.
+        let driven = catch_unwind(AssertUnwindSafe(|| self.drive_until_closed()))
+            .unwrap_or(Err(Error::Closed));
         let reason = driven.clone().err().unwrap_or(Error::Closed);
         lock(&self.front).ended = Some(reason.clone());
         self.upkeep.progress.end(reason);

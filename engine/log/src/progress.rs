@@ -68,7 +68,11 @@ impl Progress {
             return Poll::Ready(Err(reason.clone()));
         }
         let place = waiting.appends.partition_point(|&(other, _)| other <= ticket);
-        waiting.appends.insert(place, (ticket, waker.clone()));
+        let mut same_ticket =
+            waiting.appends.range(..place).rev().take_while(|(other, _)| *other == ticket);
+        if !same_ticket.any(|(_, other)| other.will_wake(waker)) {
+            waiting.appends.insert(place, (ticket, waker.clone()));
+        }
         Poll::Pending
     }
 

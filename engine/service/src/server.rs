@@ -97,20 +97,14 @@ impl Server {
     pub fn run(mut self) -> Result<()> {
         let (mut events, mut deadline) = (Events::with_capacity(1024), Some(Instant::now()));
         while !self.stopper.stopped.load(SeqCst) {
-            // Sessions are judged as of a moment before all sockets were looked at, so that a pause
-            // of ours is never taken for a client's silence.
-            let before_poll = Now::read();
-            if events.capacity() < self.clients.len() + 2 {
-                events = Events::with_capacity(2 * events.capacity().max(self.clients.len()));
-            }
             let timeout =
-                deadline.map(|deadline| deadline.saturating_duration_since(before_poll.instant));
+                deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
             match self.poll.poll(&mut events, timeout) {
                 // A write that finishes on the ring interrupts the wait, and has rung the bell.
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
                 polled => polled?,
             }
-            deadline = self.turn(&events, before_poll)?;
+            deadline = self.turn(&events)?;
         }
         let Self { keeper, clients, .. } = &mut self;
         let now = Instant::now();
@@ -120,7 +114,7 @@ impl Server {
     }
 
     /// Does all that there is to do, and returns when there will be more.
-    fn turn(&mut self, events: &Events, before_poll: Now) -> Result<Option<Instant>> {
+    fn turn(&mut self, events: &Events) -> Result<Option<Instant>> {
         let now = Now::read();
         for event in events {
             match event.token() {
@@ -135,7 +129,7 @@ impl Server {
         self.clients.serve_ready(&mut self.keeper, now)?;
         self.commit_inline_if_quicker(now.instant)?;
         let Self { keeper, clients, .. } = self;
-        let chores = keeper.do_chores(before_poll, |session| clients.drop_session(session))?;
+        let chores = keeper.do_chores(now, |session| clients.note_expired(session, now.instant))?;
         let stepped_at = Instant::now();
         let work = keeper.engine.step(stepped_at, |tree, ()| clients.release(tree, stepped_at))?;
         clients.send_all(keeper, now);

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
-use std::sync::{Arc, PoisonError, RwLock, RwLockWriteGuard, Weak};
+use std::sync::{Arc, PoisonError, RwLock, RwLockWriteGuard};
 use std::task::{Context, Poll};
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
@@ -19,13 +19,18 @@ pub(crate) trait Core: Send + Sync + 'static {
     fn engine(&mut self) -> &mut Engine<Self::Machine>;
 
     fn step(&mut self, on_applied: impl FnMut(Output<Self>)) -> Result<Option<Instant>>;
+
+    fn drain(&mut self, on_applied: impl FnMut(Output<Self>)) -> Result<()>;
+
+    /// Is called once, when nothing more will be applied.
+    fn end(&mut self) {}
 }
 
 type Output<C> = <<C as Core>::Machine as StateMachine>::Output;
 type Waiter<T> = Box<dyn FnOnce(Result<T>) + Send + Sync>;
 
-pub(crate) struct State<C: Core> {
-    pub core: C,
+struct State<C: Core> {
+    core: C,
     /// Each waits for the transaction with its number.
     writers: VecDeque<(u64, Waiter<Output<C>>)>,
     /// Each waits for a snapshot that covers its entry.
@@ -78,10 +83,6 @@ impl<C: Core> Driver<C> {
     /// Changes something that is not logged.
     pub fn modify<R>(&self, modify: impl FnOnce(&mut C) -> R) -> Result<R> {
         Ok(modify(&mut self.lock()?.core))
-    }
-
-    pub fn downgrade(&self) -> Weak<RwLock<State<C>>> {
-        Arc::downgrade(&self.state)
     }
 
     /// Runs `propose`, which must propose something, and `finish` once the last of that is applied.
@@ -162,11 +163,7 @@ fn drive<C: Core>(state: &RwLock<State<C>>, bell: &Bell) -> Result<()> {
         let is_closing = state.ended.is_some();
         state.is_woken = false;
         let result = match is_closing {
-            true => state
-                .core
-                .engine()
-                .drain(Instant::now(), |_, output| outputs.push(output))
-                .map(|()| None),
+            true => state.core.drain(|output| outputs.push(output)).map(|()| None),
             false => state.core.step(|output| outputs.push(output)),
         };
         for output in outputs.drain(..) {
@@ -200,6 +197,7 @@ impl<C: Core> State<C> {
         self.writers.drain(..).for_each(|(_, waiter)| waiter(Err(reason.clone())));
         self.snapshots.drain(..).for_each(|(_, waiter)| waiter(Err(reason.clone())));
         self.blocked.clear();
+        self.core.end();
         self.ended = Some(reason);
     }
 }

@@ -39,6 +39,8 @@ pub struct Engine<M: StateMachine> {
     backlog: usize,
     applied: LogId,
     proposed: u64,
+    /// The size of a transaction that was decided and could not be logged.
+    oversized: Option<usize>,
 }
 
 impl<M: StateMachine> Engine<M> {
@@ -57,6 +59,7 @@ impl<M: StateMachine> Engine<M> {
             backlog: 0,
             applied: rebuilt.last,
             proposed: 0,
+            oversized: None,
         })
     }
 
@@ -92,15 +95,24 @@ impl<M: StateMachine> Engine<M> {
         self.backlog > MAX_BACKLOG
     }
 
+    /// Fails while the disk is too full for more transactions.
+    #[inline]
+    pub fn check_room(&self) -> Result<()> {
+        Ok(self.log.check_room(self.open_entry.len())?)
+    }
+
     /// Has `decide` write one transaction, which will be applied after all those proposed before.
-    /// Check [`Writer::check_room`] first, unless the transaction deserves the disk's reserve.
+    /// Call [`check_room`](Self::check_room) first, unless it deserves the disk's reserve.
+    ///
+    /// One over 32 MiB ends the store, since later decisions might rest on it.
     #[inline]
     pub fn propose<R>(&mut self, decide: impl FnOnce(&mut M, &mut Vec<u8>) -> R) -> Result<R> {
         self.txn.clear();
         let decision = decide(&mut self.machine, &mut self.txn);
         if self.txn.len() > Framed::MAX_LEN {
-            return Err(Error::TooLarge(std::mem::take(&mut self.txn).len()));
+            self.oversized = Some(self.txn.len());
         }
+        self.oversized.map_or(Ok(()), |len| Err(Error::TooLarge(len)))?;
         let len_before = self.open_entry.len();
         Framed(&self.txn).encode(&mut self.open_entry);
         self.backlog += self.open_entry.len() - len_before;
@@ -141,6 +153,7 @@ impl<M: StateMachine> Engine<M> {
         now: Instant,
         on_applied: impl FnMut(&M, M::Output),
     ) -> Result<Option<Instant>> {
+        self.oversized.map_or(Ok(()), |len| Err(Error::TooLarge(len)))?;
         // The disk gets its next write first, so that it works while we apply.
         self.flush(now)?;
         self.apply_durable(on_applied)?;

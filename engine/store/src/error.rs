@@ -34,12 +34,20 @@ pub enum Error {
     /// There is a snapshot, and the log that went with it is gone or ends too soon.
     #[error(
         "{} covers entry {index}, but {} {}, so later writes may be missing. Nothing was changed. \
-         Check where the log is kept, or restore it from a backup",
+         Check where the log is kept (dataLogDir, --data-log-dir), or restore it from a backup",
         snapshot.display(),
         log.display(),
         last.map_or("holds no log".into(), |last| format!("ends at entry {last}"))
     )]
     LogBehind { snapshot: PathBuf, index: u64, log: PathBuf, last: Option<u64> },
+    /// The log is kept apart, and the data directory that it was opened with has never seen it.
+    #[error(
+        "{} holds a log, but {} does not exist, so the log may be another store's. \
+         Check both directories; if they are right, make the missing one",
+        log.display(),
+        snapshots.display()
+    )]
+    StrayLog { log: PathBuf, snapshots: PathBuf },
     /// A snapshot and the log are of different stores or histories.
     #[error("{} belongs to another store than the log does; move it away", .0.display())]
     OtherStore(PathBuf),
@@ -49,7 +57,7 @@ pub enum Error {
     /// The state machine's `capture` broke its contract.
     #[error("a snapshot's slice is over 128 MiB, or does not move on from its first key")]
     BadCapture,
-    /// The transaction was refused, and the store goes on.
+    /// The transaction was not logged.
     #[error("a transaction of {0} bytes is over the limit of {max}", max = Framed::MAX_LEN)]
     TooLarge(usize),
     /// The tree refused a request, and nothing changed. `op` counts the operations of a multi from 0.

@@ -35,30 +35,26 @@ pub fn rebuild<M: StateMachine>(
     identity: Identity,
     last: Option<u64>,
 ) -> Result<Rebuilt<M>> {
-    let mut rebuilt = load_newest_sound::<M>(dirs, identity)?;
-    let covered = rebuilt.last.index;
-    match last {
-        Some(last) if last == covered => return Ok(rebuilt),
-        Some(last) if last < covered => return Err(dirs.log_behind(covered, Some(last))),
-        _ => {}
-    }
-    let mut reader = match Reader::open(&dirs.log, covered + 1) {
-        Err(LogError::Purged { wanted, first }) => {
-            let snapshots = dirs.snapshots.path().into();
-            return Err(Error::Gap { snapshots, wanted, first, unusable: rebuilt.unusable });
-        }
-        opened => opened?,
+    // Even a snapshot that cannot be read shows by its name how far the log once went.
+    let indexes = snapshot::list(&dirs.snapshots)?;
+    let reaches = |end| match indexes.last() {
+        Some(&newest) if end < newest => Err(dirs.log_behind(newest, Some(end))),
+        _ => Ok(()),
     };
+    last.map_or(Ok(()), reaches)?;
+    let mut rebuilt = load_newest_sound::<M>(dirs, identity, &indexes)?;
+    let covered = rebuilt.last.index;
+    if last == Some(covered) {
+        return Ok(rebuilt);
+    }
+    let mut reader = dirs.read_after(covered, &rebuilt.unusable)?;
     while last.is_none_or(|last| rebuilt.last.index < last) {
         let replayed = match reader.next_entry()? {
             Some(entry) if entry.kind != Framed::ENTRY_KIND => Ok((entry.id, 0, 0)),
             Some(entry) => apply_entry(&mut rebuilt.machine, entry.data, Scope::All, |_, _| ())
                 .map(|transactions| (entry.id, transactions, entry.data.len())),
             None if last.is_some() => Err(Malformed::Truncated),
-            None => match reader.scanner().state().last.index {
-                end if end < covered => return Err(dirs.log_behind(covered, Some(end))),
-                _ => break,
-            },
+            None => return reaches(reader.scanner().state().last.index).map(|()| rebuilt),
         };
         let (id, transactions, bytes) = replayed.map_err(|cause| {
             let (file, offset) = reader.scanner().place();
@@ -71,9 +67,13 @@ pub fn rebuild<M: StateMachine>(
     Ok(rebuilt)
 }
 
-fn load_newest_sound<M: StateMachine>(dirs: &Dirs, identity: Identity) -> Result<Rebuilt<M>> {
+fn load_newest_sound<M: StateMachine>(
+    dirs: &Dirs,
+    identity: Identity,
+    indexes: &[u64],
+) -> Result<Rebuilt<M>> {
     let mut unusable = Vec::new();
-    for index in snapshot::list(&dirs.snapshots)?.into_iter().rev() {
+    for &index in indexes.iter().rev() {
         let loaded =
             Snapshot::open(&dirs.snapshots, index).map_err(Error::from).and_then(|snapshot| {
                 if snapshot.identity() != identity {
@@ -100,6 +100,20 @@ fn load_newest_sound<M: StateMachine>(dirs: &Dirs, identity: Identity) -> Result
 }
 
 impl Dirs {
+    /// Reads the log on from a snapshot through entry `covered`. `unusable` says what was wrong with
+    /// the newer ones, in case the log does not reach back that far.
+    pub fn read_after(&self, covered: u64, unusable: &[String]) -> Result<Reader> {
+        Reader::open(&self.log, covered + 1).map_err(|error| match error {
+            LogError::Purged { wanted, first } => Error::Gap {
+                snapshots: self.snapshots.path().into(),
+                wanted,
+                first,
+                unusable: unusable.into(),
+            },
+            other => other.into(),
+        })
+    }
+
     /// The error for a snapshot through entry `index`, beside a log that ends at `last` or is not there.
     pub fn log_behind(&self, index: u64, last: Option<u64>) -> Error {
         let snapshot = self.snapshots.path_of(FileName::Snapshot(index));
@@ -116,23 +130,58 @@ pub(crate) struct Opened<M> {
 }
 
 pub(crate) fn open<M: StateMachine>(dir: &Path, options: &Options) -> Result<Opened<M>> {
+    let (rebuilt, recovery, lock) = recover(dir, options)?;
+    resume(dir, options, rebuilt, recovery, lock)
+}
+
+/// Locks a store and rebuilds its state, changing no file.
+fn recover<M: StateMachine>(dir: &Path, options: &Options) -> Result<(Rebuilt<M>, Recovery, Lock)> {
     let dirs = options.dirs(dir);
-    let log_options = treering_log::Options { contents: M::CONTENTS, ..options.log.clone() };
-    let recovery = Recovery::begin(dirs.log.path(), log_options)?;
+    if options.log.replicated {
+        return Err(
+            LogError::Misuse(Malformed::Invalid("a store's log cannot be replicated")).into()
+        );
+    }
+    let has_log = !Scanner::segments(&dirs.log)?.is_empty();
+    match snapshot::list(&dirs.snapshots)?.last() {
+        Some(&index) if !has_log => return Err(dirs.log_behind(index, None)),
+        // Going on would purge that log behind snapshots that its own store never sees.
+        None if has_log && options.log_home.is_some() && !dirs.snapshots.exists()? => {
+            return Err(Error::StrayLog {
+                log: dirs.log.path().into(),
+                snapshots: dirs.snapshots.path().into(),
+            });
+        }
+        _ => {}
+    }
+    let recovery = Recovery::begin(
+        dirs.log.path(),
+        treering_log::Options { contents: M::CONTENTS, ..options.log.clone() },
+    )?;
     dirs.snapshots.create()?;
     let lock = dirs.snapshots.lock()?;
-    let newest_snapshot = snapshot::list(&dirs.snapshots)?.last().copied();
-    let rebuilt = match (recovery.identity(), newest_snapshot) {
-        (Some(identity), _) => rebuild::<M>(&dirs, identity, Some(recovery.state().last.index))?,
-        (None, Some(index)) => return Err(dirs.log_behind(index, None)),
-        (None, None) => Rebuilt::default(),
-    };
+    let last = Some(recovery.state().last.index);
+    let rebuilt = recovery
+        .identity()
+        .map(|identity| rebuild::<M>(&dirs, identity, last))
+        .transpose()?
+        .unwrap_or_default();
     rebuilt.unusable.iter().for_each(|why| tracing::warn!("passed over a snapshot: {why}"));
+    Ok((rebuilt, recovery, lock))
+}
 
-    let log = recovery.finish()?;
+fn resume<M: StateMachine>(
+    dir: &Path,
+    options: &Options,
+    rebuilt: Rebuilt<M>,
+    recovery: Recovery,
+    lock: Lock,
+) -> Result<Opened<M>> {
+    let dirs = options.dirs(dir);
     dirs.snapshots.sync_ancestors()?;
     dirs.snapshots.remove_partial()?;
-    if newest_snapshot.is_none() && rebuilt.last.index == 0 {
+    let log = recovery.finish()?;
+    if rebuilt.last.index == 0 && snapshot::list(&dirs.snapshots)?.is_empty() {
         // With a snapshot from the start, a log that has gone astray is never taken for a new store.
         snapshot::write_whole(&dirs, log.identity(), &rebuilt.machine, rebuilt.last, options)?;
     }
@@ -153,11 +202,15 @@ pub fn merge<M: StateMachine>(dir: impl AsRef<Path>, options: &Options) -> Resul
     if Scanner::segments(&dirs.log)?.is_empty() {
         return Err(LogError::NoLog(dirs.log.path().into()).into());
     }
-    // Opening for writing makes the log's tail durable, as all that a snapshot shows must be.
-    let Opened { rebuilt, mut log, lock: _lock } = open::<M>(dir.as_ref(), options)?;
-    if rebuilt.transactions > 0 || !rebuilt.unusable.is_empty() {
-        snapshot::write_whole(&dirs, log.identity(), &rebuilt.machine, rebuilt.last, options)?;
+    let (rebuilt, recovery, lock) = recover::<M>(dir.as_ref(), options)?;
+    let snapshot = dirs.snapshots.path_of(FileName::Snapshot(rebuilt.last.index));
+    if rebuilt.transactions == 0 && rebuilt.unusable.is_empty() {
+        return Ok(Merged { rebuilt, snapshot });
     }
+    // Resuming makes the log's tail durable, as all that a snapshot shows must be.
+    let Opened { rebuilt, mut log, lock: _lock } =
+        resume(dir.as_ref(), options, rebuilt, recovery, lock)?;
+    snapshot::write_whole(&dirs, log.identity(), &rebuilt.machine, rebuilt.last, options)?;
     log.drain((options.log.platform.clock)())?;
-    Ok(Merged { snapshot: dirs.snapshots.path_of(FileName::Snapshot(rebuilt.last.index)), rebuilt })
+    Ok(Merged { rebuilt, snapshot })
 }

@@ -7,8 +7,8 @@ use ipnet::IpNet;
 use treering_format::tree::{Acl, Grant, Permissions};
 use treering_format::wire::Code;
 
-/// The most grants in an ACL.
-const MAX_GRANTS: usize = 10_000;
+/// The largest ACL. Expanding `auth` could otherwise make a huge one from a small request.
+const MAX_BYTES: usize = 1 << 20;
 
 /// What is known of a caller.
 #[derive(Clone, Debug, Default)]
@@ -61,8 +61,9 @@ impl Credentials {
         if acl.is_open() {
             return Ok(acl);
         }
-        let (mut seen, mut grants) = (HashSet::new(), Vec::new());
+        let (mut seen, mut grants, mut bytes) = (HashSet::new(), Vec::<Grant<'_>>::new(), 0);
         for grant in acl.grants().filter(|&grant| seen.insert(grant)) {
+            let first_new = grants.len();
             if grant.scheme == b"auth" && !self.identities.is_empty() {
                 let ids = self.identities.iter();
                 grants.extend(ids.map(|(scheme, id)| Grant {
@@ -75,7 +76,11 @@ impl Credentials {
             } else {
                 return Err(Code::InvalidAcl);
             }
-            if grants.len() > MAX_GRANTS {
+            bytes += grants[first_new..]
+                .iter()
+                .map(|new| 12 + new.scheme.len() + new.id.len())
+                .sum::<usize>();
+            if bytes > MAX_BYTES {
                 return Err(Code::InvalidAcl);
             }
         }

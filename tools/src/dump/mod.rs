@@ -6,7 +6,9 @@ mod tree;
 use std::io::{self, BufWriter, Write};
 
 use treering_format::tree::CONTENTS;
+use treering_log::disk::Directory;
 use treering_log::{LogId, Record, Scanned, Scanner};
+use treering_store::Dirs;
 use treering_store::snapshot::Snapshot;
 use treering_store::tree::with_zxids;
 
@@ -28,22 +30,26 @@ pub fn run(args: &Args) -> Result {
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     let mut printer = Printer::new(args.format, &mut out);
     let dumped = match args.target.recognise()? {
-        Target::Dirs(dirs) => {
-            let oldest = Scanner::segments(&dirs.log)?.first().copied();
-            // What comes before any damage is still worth seeing.
-            let scanner = Scanner::open(&dirs.log)
-                .or_else(|error| Scanner::open_at(&dirs.log, oldest.ok_or(error)?))?;
-            let is_tree = scanner.identity().contents == CONTENTS;
-            dump_log(scanner, &mut printer).map_err(|error| match error {
-                Error::Store(error) if is_tree => with_zxids(error, &dirs.log).into(),
+        Target::Store(Dirs { log, .. }) | Target::Log(log) => dump_directory(&log, &mut printer)
+            .map_err(|error| match error {
+                Error::Store(error) => with_zxids(error, &log).into(),
                 other => other,
-            })
-        }
+            }),
         Target::Segment(file) => dump_log(Scanner::open_file(file)?, &mut printer),
         Target::Snapshot(file) => dump_snapshot(&Snapshot::open_file(file)?, &mut printer),
     };
     let flushed = out.flush();
     dumped.and(flushed.map_err(Into::into))
+}
+
+fn dump_directory(dir: &Directory, printer: &mut Printer<impl Write>) -> Result {
+    match (Scanner::open(dir), Scanner::segments(dir)?.first()) {
+        // What comes before the damage is still worth seeing.
+        (Err(error), Some(&oldest)) => {
+            dump_log(Scanner::open_at(dir, oldest)?, printer).and(Err(error.into()))
+        }
+        (opened, _) => dump_log(opened?, printer),
+    }
 }
 
 fn dump_log(mut scanner: Scanner, printer: &mut Printer<impl Write>) -> Result {
@@ -91,7 +97,7 @@ fn dump_log(mut scanner: Scanner, printer: &mut Printer<impl Write>) -> Result {
             }
         }
     }
-    Ok(())
+    Ok(scanner.check_reaches_back()?)
 }
 
 fn dump_snapshot(snapshot: &Snapshot, printer: &mut Printer<impl Write>) -> Result {

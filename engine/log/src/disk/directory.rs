@@ -81,6 +81,12 @@ impl Directory {
         Ok(names.iter().filter_map(|name| FileName::parse(name.to_str()?)).collect())
     }
 
+    /// Whether the directory is there.
+    pub fn exists(&self) -> Result<bool> {
+        let names = allowing(ErrorKind::NotFound, self.disk.list(&self.path));
+        Ok(names.map_err(Error::io("list", &self.path))?.is_some())
+    }
+
     /// Opens a file.
     pub fn open(&self, name: FileName, access: Access) -> Result<Handle> {
         Handle::open(&*self.disk, self.path_of(name), access)
@@ -128,7 +134,8 @@ impl Directory {
         self.sync()
     }
 
-    pub(crate) fn free_space(&self) -> Result<u64> {
+    /// How many more bytes fit.
+    pub fn free_space(&self) -> Result<u64> {
         self.disk.free_space(&self.path).map_err(Error::io("measure the room in", &self.path))
     }
 

@@ -117,13 +117,26 @@ struct OsFile {
     direct: AtomicBool,
 }
 
+impl OsFile {
+    /// Some file systems accept `O_DIRECT`, and refuse it only at the first read or write.
+    fn transfer(&self, mut call: impl FnMut() -> Result<usize, Errno>) -> io::Result<usize> {
+        match retry_on_intr(&mut call) {
+            Err(Errno::INVAL) if self.direct.swap(false, Relaxed) => {
+                rustix::fs::fcntl_setfl(&self.file, OFlags::empty())?;
+                Ok(retry_on_intr(call)?)
+            }
+            transferred => Ok(transferred?),
+        }
+    }
+}
+
 impl File for OsFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        Ok(retry_on_intr(|| rustix::io::pread(&self.file, &mut *buffer, offset))?)
+        self.transfer(|| rustix::io::pread(&self.file, &mut *buffer, offset))
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
-        Ok(retry_on_intr(|| rustix::io::pwrite(&self.file, bytes, offset))?)
+        self.transfer(|| rustix::io::pwrite(&self.file, bytes, offset))
     }
 
     fn sync(&self) -> io::Result<()> {

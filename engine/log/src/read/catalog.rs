@@ -1,5 +1,6 @@
 //! Finds segments in a directory.
 
+use treering_format::log::LogId;
 use treering_format::names::FileName;
 
 use super::segment::Segment;
@@ -63,8 +64,19 @@ pub(crate) fn locate(dir: &Directory, index: u64) -> Result<Located> {
     Ok(Located { segment, restarts })
 }
 
+/// Checks that every segment with entries after `purged` is there.
+pub(crate) fn check_reaches_back(dir: &Directory, purged: LogId) -> Result<()> {
+    let oldest = locate(dir, purged.index + 1)?.segment.header;
+    match purged.index + 1..oldest.first_index {
+        lost if lost.is_empty() => Ok(()),
+        lost => {
+            Err(missing(dir, oldest.sequence - 1).affecting(Some(lost.start), Some(lost.end - 1)))
+        }
+    }
+}
+
 /// Whether a segment that is not there should be. Purging takes the oldest first.
-pub(crate) fn is_gap(dir: &Directory, sequence: u64) -> Result<bool> {
+fn is_gap(dir: &Directory, sequence: u64) -> Result<bool> {
     Ok(sequences(dir)?.first().is_some_and(|&oldest| oldest < sequence))
 }
 

@@ -13,7 +13,9 @@
 use std::path::Path;
 
 use treering_format::Malformed;
-use treering_format::log::{BatchHeader, Identity, LogState, Record, Seal, SegmentHeader};
+use treering_format::log::{
+    BatchHeader, Identity, LogState, Record, SEAL_OFFSET, Seal, SegmentHeader,
+};
 
 use super::catalog::{self, Located};
 use super::segment::Segment;
@@ -168,6 +170,17 @@ impl Scanner {
         self.torn.then_some(self.segment.offset)
     }
 
+    /// At the end: checks that the log's oldest segments are gone only as far as it was purged.
+    pub fn check_reaches_back(&self) -> Result<()> {
+        let Some(dir) = &self.dir else { return Ok(()) };
+        catalog::check_reaches_back(dir, self.state.purged).or_else(|error| {
+            // A live writer may have purged more since we came to the end.
+            let mut rescan = Self::open_at(dir, self.header().sequence).map_err(|_| error)?;
+            while rescan.next_record()?.is_some() {}
+            catalog::check_reaches_back(dir, rescan.state.purged)
+        })
+    }
+
     /// An error for a batch that passed its checksum, but whose contents make no sense.
     pub fn damage_in_batch(&self, cause: Malformed) -> Error {
         Error::malformed(&self.segment.file.path, self.batch_offset, cause)
@@ -318,6 +331,10 @@ impl Scanner {
             // A crash can come between publishing the successor and sealing.
             (seal, Some(dir)) => match Segment::find(dir, self.segment.header.sequence + 1) {
                 Err(Error::Damaged(_)) if seal.is_ok() => None,
+                // Even a broken seal shows that there was a successor.
+                Ok(None) => seal.map_err(|cause| {
+                    Error::malformed(&self.segment.file.path, SEAL_OFFSET, cause)
+                })?,
                 successor => successor?.map(|successor| Seal::by(&successor.header)),
             },
         };

@@ -91,6 +91,19 @@ impl Segment {
 
     /// Reads the batch at `offset` and steps past it, or says why there is none.
     pub fn read_batch(&mut self) -> Result<Result<BatchHeader, Malformed>> {
+        let was_read_ahead = !self.window.is_empty();
+        match self.decode_batch()? {
+            // It may have been written since.
+            Err(_) if was_read_ahead => {
+                self.forget();
+                self.read_ahead = READ_AHEAD.start;
+                self.decode_batch()
+            }
+            decoded => Ok(decoded),
+        }
+    }
+
+    fn decode_batch(&mut self) -> Result<Result<BatchHeader, Malformed>> {
         self.payload = Some(0..0);
         let (salt, offset) = (self.header.salt, self.offset);
         let range = self.load(offset, BatchHeader::LEN)?;

@@ -24,6 +24,8 @@ use crate::{Options, Result, Worker};
 
 /// Every batch leaves room behind it for the mark that vouches for it.
 const MARK: u64 = BLOCK as u64;
+/// One part in this many of a segment is left unused, for a restart on a full disk to start in.
+const SLACK: u64 = 64;
 /// Batches larger than this on average are as fast on blocks that were never written.
 const PREWRITING_PAYS_BELOW: u64 = 256 << 10;
 
@@ -107,6 +109,7 @@ impl Workshop {
         opening: Vec<Batch>,
         now: Instant,
     ) -> Result<(Active, LogState)> {
+        self.spares().assess();
         let after = opening.last().map_or(before, |batch| batch.after);
         let moved = opening.first().filter(|batch| batch.moves_index).map(|batch| batch.after);
         let header = SegmentHeader {
@@ -163,7 +166,8 @@ impl Chain {
 
     /// The length of a segment that can take batches of `stored_len` bytes.
     pub fn len_for(stored_len: u64) -> u64 {
-        FIRST_BATCH + stored_len + MARK
+        let used = FIRST_BATCH + stored_len + MARK;
+        (used + used.div_ceil(SLACK - 1)).next_multiple_of(BLOCK as u64)
     }
 
     pub fn spare(&self, stored_len: u64) -> Result<Spare> {
@@ -184,20 +188,23 @@ impl Chain {
             self.workshop.begin(spare, Some(&self.active), state, opening, now)?;
         self.active = active;
         // A hold may have moved on, or the purged entries may have been in the old segment.
-        self.retire_through(0);
+        self.retire_purged();
         Ok(state)
     }
 
     pub fn fit(&self, batch: &Batch, now: Instant) -> Fit {
         let Active { header, offset, entries, .. } = &self.active;
-        let is_mark = batch.payload().is_empty();
         let room = self.workshop.options.segment_entries.saturating_sub(*entries);
-        if is_mark {
+        if batch.payload().is_empty() {
             Fit::Whole
         } else if batch.moves_index
-            || offset + batch.stored_len() + MARK > header.len
-            || self.roll_due().is_some_and(|due| due <= now)
+            || offset + batch.stored_len() + MARK > header.len - header.len / SLACK
         {
+            Fit::None
+        } else if self.workshop.spares().is_full() {
+            // This segment is the reserve, which outranks the limits on count and age.
+            Fit::Whole
+        } else if room == 0 || self.roll_due().is_some_and(|due| due <= now) {
             Fit::None
         } else if batch.entries > room {
             Fit::Entries(room)
@@ -208,7 +215,8 @@ impl Chain {
 
     /// When the segment has its fill of entries or of time.
     pub fn roll_due(&self) -> Option<Instant> {
-        let (first_entry, options) = (self.active.first_entry?, &self.workshop.options);
+        let first_entry = self.active.first_entry.filter(|_| !self.workshop.spares().is_full())?;
+        let options = &self.workshop.options;
         match self.active.entries >= options.segment_entries {
             true => Some(first_entry),
             false => first_entry.checked_add(options.segment_age),
@@ -217,12 +225,16 @@ impl Chain {
 
     /// Gives `batch` the next blocks of the segment, and returns their offset and contents.
     pub fn place(&mut self, batch: Batch, durable: u64, now: Instant) -> (u64, Buffer) {
-        self.active.place(batch, durable, now)
+        let (offset, blocks) = self.active.place(batch, durable, now);
+        if (offset..self.active.offset).contains(&(self.active.header.len / 2)) {
+            self.workshop.spares().assess();
+        }
+        (offset, blocks)
     }
 
-    /// Has the files removed that hold only entries up to `index` or any index given earlier.
-    pub fn retire_through(&self, index: u64) {
-        if self.workshop.upkeep.note_purged(index) {
+    /// Has the files removed that hold only purged entries.
+    pub fn retire_purged(&self) {
+        if self.workshop.upkeep.has_purged() {
             let upkeep = self.workshop.upkeep.clone();
             self.workshop.worker.run(move || upkeep.retire());
         }

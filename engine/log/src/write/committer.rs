@@ -126,6 +126,9 @@ impl Committer {
         mut staged: impl FnMut(&Self) -> Option<Batch>,
     ) -> Result<()> {
         self.guarded(|this| {
+            if this.blocked.is_empty() && this.retry_at.is_some_and(|at| at <= now) {
+                this.stall_until(None);
+            }
             while this.in_flight.len() < this.queue.depth()
                 && let Some(batch) = this.blocked.pop_front().or_else(|| staged(this))
                 && let Some(batch) = this.make_room(batch, now)?
@@ -133,7 +136,7 @@ impl Committer {
                 this.send(batch, now)?;
             }
             if this.is_idle() && this.chain.roll_due().is_some_and(|due| due <= now) {
-                this.roll(None, now)?;
+                this.roll(0, now)?;
             }
             if this.mark_due().is_some_and(|due| due <= now) {
                 this.send(Batch::new(this.placed, &this.pool), now)?;
@@ -165,20 +168,14 @@ impl Committer {
                 self.chain.bell().wait(None);
             } else if let Some(batch) = self.blocked.pop_front().or_else(&mut staged) {
                 self.write_now(batch, now)?;
-                self.check_room()?;
+                if self.retry_at.is_some() && !self.blocked.is_empty() {
+                    return Err(Error::Full(self.chain.dir().path().into()));
+                }
             } else if self.mark_due().is_some() {
                 self.write_now(Batch::new(self.placed, &self.pool), now)?;
             } else {
                 return Ok(());
             }
-        }
-    }
-
-    /// Fails if batches are stuck for want of room.
-    pub fn check_room(&self) -> Result<()> {
-        match self.retry_at.is_some() && !self.blocked.is_empty() {
-            true => Err(Error::Full(self.chain.dir().path().into())),
-            false => Ok(()),
         }
     }
 
@@ -204,12 +201,15 @@ impl Committer {
                     batch = head;
                 }
                 Fit::None => {
+                    let needed = batch.stored_len();
                     self.blocked.push_front(batch);
-                    let needed = self.blocked.front().map(Batch::stored_len);
-                    if !self.in_flight.is_empty() || !self.roll(needed, now)? {
-                        return Ok(None);
+                    let could_roll =
+                        self.in_flight.is_empty() && self.retry_at.is_none_or(|at| at <= now);
+                    if could_roll {
+                        self.roll(needed, now)?;
                     }
-                    match self.blocked.pop_front() {
+                    // Rolled or stalled, the segment may now take what it would not.
+                    match could_roll.then(|| self.blocked.pop_front()).flatten() {
                         Some(next) => batch = next,
                         None => return Ok(None),
                     }
@@ -218,19 +218,16 @@ impl Committer {
         }
     }
 
-    /// Starts a new segment with room for `needed` bytes, and says whether the disk had that.
-    fn roll(&mut self, needed: Option<u64>, now: Instant) -> Result<bool> {
-        if self.retry_at.is_some_and(|at| now < at) {
-            return Ok(false);
-        }
-        let spare = match self.chain.spare(needed.unwrap_or(0)) {
+    /// Starts a new segment with room for `needed` bytes, or stalls if the disk lacks that.
+    fn roll(&mut self, needed: u64, now: Instant) -> Result<()> {
+        let spare = match self.chain.spare(needed) {
             Err(error) if error.is_out_of_space() => {
-                self.retry_at = Some(now + ROOM_RETRY);
-                return Ok(false);
+                self.stall_until(Some(now + ROOM_RETRY));
+                return Ok(());
             }
             spare => spare?,
         };
-        self.retry_at = None;
+        self.stall_until(None);
         let opens = self.blocked.front().is_some_and(|batch| batch.moves_index);
         let opening: Vec<_> = self.blocked.drain(..usize::from(opens)).collect();
         self.placed = self.chain.roll(spare, self.placed, opening, now)?;
@@ -238,7 +235,12 @@ impl Committer {
         self.commit(self.placed, now);
         // The stage may have more, and the opening batch leaves no write to announce that.
         self.chain.bell().ring();
-        Ok(true)
+        Ok(())
+    }
+
+    fn stall_until(&mut self, retry_at: Option<Instant>) {
+        self.retry_at = retry_at;
+        self.chain.upkeep().spares.set_stalled(retry_at.is_some());
     }
 
     fn place(&mut self, batch: Batch, now: Instant) -> Write {
@@ -260,7 +262,8 @@ impl Committer {
 
     fn commit(&mut self, state: LogState, now: Instant) {
         if state.purged != self.durable.purged {
-            self.chain.retire_through(state.purged.index);
+            self.chain.upkeep().note_purged(state.purged.index);
+            self.chain.retire_purged();
         }
         (self.durable, self.last_commit) = (state, now);
         self.progress.advance(state.records);

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use treering_format::Malformed;
-use treering_format::log::{Identity, LogState};
+use treering_format::log::{BLOCK, Identity, LogState};
 use treering_format::names::FileName;
 
 use super::Writer;
@@ -72,13 +72,9 @@ impl Recovery {
     /// Checks that every entry that has not been purged can be read.
     pub fn verify(&self) -> Result<()> {
         let Some(tail) = &self.tail else { return Ok(()) };
-        let (needed, newest) = (self.state().purged.index + 1, tail.scanner.header().sequence);
-        let oldest = catalog::locate(&self.dir, needed)?.segment.header;
-        if oldest.first_index > needed {
-            let missing = catalog::missing(&self.dir, oldest.sequence - 1);
-            return Err(missing.affecting(Some(needed), Some(oldest.first_index - 1)));
-        }
-        let mut scanner = Scanner::open_near(&self.dir, needed)?;
+        let (purged, newest) = (self.state().purged, tail.scanner.header().sequence);
+        catalog::check_reaches_back(&self.dir, purged)?;
+        let mut scanner = Scanner::open_near(&self.dir, purged.index + 1)?;
         // The newest segment has been read already.
         while scanner.header().sequence < newest && scanner.next_record()?.is_some() {}
         Ok(())
@@ -108,15 +104,16 @@ impl Recovery {
         let before = tail.as_ref().map_or_else(LogState::default, |tail| tail.vouched);
         let carried: Vec<_> = std::iter::from_fn(|| tail.as_mut()?.carried.take()).collect();
         let needed = Chain::len_for(carried.iter().map(Batch::stored_len).sum());
-        let spare = first_spare(&spares, needed, recovered.as_ref())?;
+        let spare = first_spare(&dir, &spares, needed, recovered.as_ref())?;
 
         let bell = Bell::new().map_err(Error::io("make an eventfd for", dir.path()))?;
-        let queue = platform.disk.queue(&*spare.file.file, &bell);
-        let queue = queue.map_err(Error::io("start writing to", dir.path()))?;
         let worker = platform.worker("treering-upkeep")?;
         let upkeep = Arc::new(Upkeep::new(dir, spares, bell));
         let workshop = Workshop { identity, options: options.clone(), upkeep, worker, _lock: lock };
         let (chain, state) = Chain::start(workshop, spare, recovered.as_ref(), before, carried)?;
+        // By now the file has shown whether it takes direct I/O.
+        let queue = platform.disk.queue(&*chain.file().file, chain.bell());
+        let queue = queue.map_err(Error::io("start writing to", chain.dir().path()))?;
         let stage = Stage::new(state, &options, pool.clone());
         Ok(Writer::new(stage, Committer::new(chain, queue, state, pool)))
     }
@@ -194,16 +191,25 @@ fn undo_compactions(dir: &Directory) -> Result<()> {
     })
 }
 
-fn first_spare(spares: &Spares, needed: u64, recovered: Option<&Active>) -> Result<Spare> {
-    let is_ready = spares.has_ready();
-    match (spares.take(needed, FIRST_SEGMENT), recovered) {
-        // On a full disk, the recovered segment's unused blocks are the room to start in.
-        (Err(error), Some(old)) if error.is_out_of_space() && old.offset < old.header.len => {
-            old.file.file.deallocate(old.offset..old.header.len).map_err(|_| error)?;
-            old.file.sync()?;
-            spares.take(needed, FIRST_SEGMENT)
-        }
-        (Ok(spare), _) if !is_ready => spares.prewrite(&spare).map(|()| spare),
-        (taken, _) => taken,
+fn first_spare(
+    dir: &Directory,
+    spares: &Spares,
+    needed: u64,
+    recovered: Option<&Active>,
+) -> Result<Spare> {
+    if spares.has_ready() {
+        return spares.take(needed, FIRST_SEGMENT);
     }
+    // On a full disk, the recovered segment's unused blocks are the reserve, and move to the new one.
+    if let Some(old) = recovered
+        && let unused = old.header.len.saturating_sub(old.offset)
+        && dir.free_space()? / 2 < unused.min(FIRST_SEGMENT)
+        && old.file.file.deallocate(old.offset..old.header.len).is_ok()
+    {
+        old.file.sync()?;
+        let len = unused.min(dir.free_space()?) / BLOCK as u64 * BLOCK as u64;
+        return spares.create(len.max(needed)).or_else(|_| spares.take(needed, FIRST_SEGMENT));
+    }
+    let spare = spares.take(needed, FIRST_SEGMENT)?;
+    spares.prewrite(&spare).map(|()| spare)
 }

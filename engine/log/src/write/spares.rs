@@ -34,7 +34,11 @@ pub(crate) struct Spares {
     segment_bytes: u64,
     shelf: Mutex<Shelf>,
     next_number: AtomicU64,
+    /// The disk's free space when it was last measured.
+    free: AtomicU64,
+    /// Whether there is no room for a spare, and whether a roll is waiting for room.
     starved: AtomicBool,
+    stalled: AtomicBool,
     prewriting: AtomicBool,
     stopped: AtomicBool,
 }
@@ -54,22 +58,39 @@ impl Spares {
         numbers.sort_unstable();
         Ok(Self {
             dir,
-            segment_bytes: segment_bytes - segment_bytes % BLOCK as u64,
+            segment_bytes: whole_blocks(segment_bytes),
             next_number: numbers.last().map_or(1, |last| last.wrapping_add(1)).into(),
             shelf: Shelf {
                 ready: numbers.into_iter().map(FileName::Spare).collect(),
                 ..Shelf::default()
             }
             .into(),
+            free: u64::MAX.into(),
             starved: false.into(),
+            stalled: false.into(),
             prewriting: true.into(),
             stopped: false.into(),
         })
     }
 
-    /// Whether the disk has no room for a reserve.
-    pub fn is_starved(&self) -> bool {
-        self.starved.load(Relaxed)
+    /// Whether only the reserve is left.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.starved.load(Relaxed) || self.stalled.load(Relaxed)
+    }
+
+    /// Fails unless `bytes` of new entries are sure to leave the reserve alone.
+    #[inline]
+    pub fn check_room(&self, bytes: usize) -> Result<()> {
+        let fits = |free: u64| bytes as u64 <= free / 8;
+        match !self.is_full() && (fits(self.free.load(Relaxed)) || fits(self.measure()?)) {
+            true => Ok(()),
+            false => Err(Error::Full(self.dir.path().into())),
+        }
+    }
+
+    pub fn set_stalled(&self, stalled: bool) {
+        self.stalled.store(stalled, Relaxed);
     }
 
     pub fn set_prewriting(&self, prewriting: bool) {
@@ -82,18 +103,18 @@ impl Spares {
 
     /// A file of at least `needed` bytes. If none is ready, one of at most `most` is allocated.
     pub fn take(&self, needed: u64, most: u64) -> Result<Spare> {
+        let affordable = self.affordable(2)?.min(most);
         let ready = lock(&self.shelf).ready.pop();
         let found = ready.map(|name| self.dir.find(name, Access::Write)).transpose()?.flatten();
         let Some((name, file)) = ready.zip(found) else {
-            return self.create(self.affordable(2)?.min(most).max(needed));
+            return self.create(affordable.max(needed));
         };
-        let len = file.size()?.min(self.segment_bytes) / BLOCK as u64 * BLOCK as u64;
         // One that a crash left unfinished may lack its length or its blocks.
-        let len = if len == 0 { self.affordable(2)? } else { len }.max(needed);
-        if let Err(error) = file.allocate(len) {
-            self.dir.remove(name)?;
-            return Err(error);
-        }
+        let len = match whole_blocks(file.size()?.min(self.segment_bytes)) {
+            0 => affordable.max(needed),
+            len => len.max(needed),
+        };
+        file.allocate(len).inspect_err(|_| lock(&self.shelf).ready.push(name))?;
         Ok(Spare { name, file: file.direct(), len })
     }
 
@@ -138,15 +159,25 @@ impl Spares {
         if out_of_space { Ok(()) } else { prepared }
     }
 
+    /// Is called at a segment's start and middle, so that entries cannot use it up while `prepare`
+    /// waits for its turn. If the room cannot be measured, `prepare` will say so.
+    pub fn assess(&self) {
+        if !self.has_ready() && matches!(self.next_len(), Ok(None)) {
+            self.set_starved(true);
+        }
+    }
+
+    /// The size of the next spare, if there is room for one.
+    fn next_len(&self) -> Result<Option<u64>> {
+        Ok(Some(self.affordable(4)?).filter(|&len| len >= SMALLEST.min(self.segment_bytes)))
+    }
+
     fn reserve(&self) -> Result<()> {
         if self.has_ready() || self.stopped.load(Relaxed) {
             lock(&self.shelf).not_before = None;
             return Ok(());
         }
-        let len = self.affordable(4)?;
-        if len < SMALLEST.min(self.segment_bytes) {
-            return Err(Error::Full(self.dir.path().into()));
-        }
+        let len = self.next_len()?.ok_or_else(|| Error::Full(self.dir.path().into()))?;
         let spare = self.create(len)?;
         self.set_starved(false);
         if self.prewriting.load(Relaxed) {
@@ -188,10 +219,14 @@ impl Spares {
 
     /// A segment's size, or one `share`th of the free space if that is less.
     fn affordable(&self, share: u64) -> Result<u64> {
-        Ok(self.segment_bytes.min(self.dir.free_space()? / share / BLOCK as u64 * BLOCK as u64))
+        Ok(self.segment_bytes.min(whole_blocks(self.measure()? / share)))
     }
 
-    fn create(&self, len: u64) -> Result<Spare> {
+    fn measure(&self) -> Result<u64> {
+        self.dir.free_space().inspect(|&free| self.free.store(free, Relaxed))
+    }
+
+    pub fn create(&self, len: u64) -> Result<Spare> {
         let name = self.next_name();
         let file = self.dir.open(name, Access::Create)?;
         file.allocate(len).or_else(|error| self.dir.remove(name).and(Err(error)))?;
@@ -201,4 +236,8 @@ impl Spares {
     fn next_name(&self) -> FileName {
         FileName::Spare(self.next_number.fetch_add(1, Relaxed))
     }
+}
+
+fn whole_blocks(bytes: u64) -> u64 {
+    bytes - bytes % BLOCK as u64
 }

@@ -33,20 +33,17 @@ impl Upkeep {
         Self { dir, spares, bell, progress: Arc::default(), purged: AtomicU64::new(0) }
     }
 
-    /// Fails while the disk is too full for new entries.
-    #[inline]
-    pub fn check_room(&self) -> Result<()> {
-        if self.spares.is_starved() { Err(Error::Full(self.dir.path().into())) } else { Ok(()) }
-    }
-
     pub fn prepare_spare(&self) {
         report("prepare a segment", self.spares.prepare());
         self.bell.ring();
     }
 
-    /// Says whether anything has been purged.
-    pub fn note_purged(&self, index: u64) -> bool {
-        self.purged.fetch_max(index, Relaxed).max(index) > 0
+    pub fn note_purged(&self, index: u64) {
+        self.purged.fetch_max(index, Relaxed);
+    }
+
+    pub fn has_purged(&self) -> bool {
+        self.purged.load(Relaxed) > 0
     }
 
     pub fn retire(&self) {

@@ -13,7 +13,8 @@ use crate::{Position, Result, Tailer};
 ///
 /// The loop calls [`reap`](Self::reap) and [`flush`](Self::flush) whenever it has pushed records,
 /// the [`bell`](Self::bell) has rung, or the [`deadline`](Self::deadline) has come. Only a roll
-/// blocks it. After an error from either, the log is closed.
+/// blocks it. After an error from either, the log is closed. Keep it on one thread: io_uring
+/// cancels the writes of a thread that exits.
 pub struct Writer {
     pub(crate) stage: Stage,
     pub(crate) committer: Committer,
@@ -74,11 +75,10 @@ impl Writer {
         self.committer.durable()
     }
 
-    /// Fails while the disk is so full that only its reserve is left.
+    /// Fails if the disk is too full for `bytes` more than is staged, or for anything at all.
     #[inline]
-    pub fn check_room(&self) -> Result<()> {
-        self.committer.chain.upkeep().check_room()?;
-        self.committer.check_room()
+    pub fn check_room(&self, bytes: usize) -> Result<()> {
+        self.committer.chain.upkeep().spares.check_room(self.stage.bytes() + bytes)
     }
 
     /// Rings when a write or some background work has finished.

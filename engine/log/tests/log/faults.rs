@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 
 use treering_log::sim::{Call, SimDisk};
-use treering_log::{Error, Log, Options, Result};
+use treering_log::{Error, Log, Options, Record, Result, Vote};
 
 use crate::{DIR, eventually, on, open, read_all, ring};
 
@@ -114,4 +114,29 @@ fn a_full_disk_refuses_entries_keeps_a_reserve_and_resumes_by_itself() -> Result
     disk.set_free_space(None);
     eventually("entries are taken again", || log.append(b"").is_ok());
     Ok(())
+}
+
+#[test]
+fn an_entry_larger_than_the_room_is_refused_and_smaller_ones_go_on() -> Result<()> {
+    let disk = SimDisk::new(0);
+    disk.set_free_space(Some(20 << 20));
+    let log = open(&disk)?;
+
+    assert!(matches!(log.append(&vec![0; 30 << 20]), Err(Error::Full(_))));
+    assert_eq!(log.append(b"small")?, 1);
+    Ok(())
+}
+
+#[test]
+fn on_a_full_disk_a_segment_that_is_due_for_a_roll_still_takes_votes() -> Result<()> {
+    let disk = SimDisk::new(0);
+    let log = Log::open_with(DIR, Options { replicated: true, segment_entries: 1, ..on(&disk) })?;
+    disk.set_free_space(Some(0));
+    eventually("entries are refused", || {
+        log.submit(&[0; 600_000]).and_then(|pending| pending.wait()).is_err()
+    });
+
+    log.submit_record(&Record::Vote(Vote { term: 1, candidate: 1, granted: false }))?
+        .wait()
+        .map(drop)
 }

@@ -16,7 +16,7 @@ use super::bytes::ByteQueue;
 const CONGESTED_BYTES: usize = 1 << 20;
 /// Nor while this many reads are held, since each may have a large reply.
 const MAX_HELD_READS: usize = 128;
-/// Watch events and held reads cannot wait, so a client that leaves this much unread is dropped.
+/// Watch events and some held reads cannot wait, so a client that leaves this much unread is dropped.
 const MAX_UNSENT_BYTES: usize = 256 << 20;
 
 pub(super) enum Phase {
@@ -50,6 +50,10 @@ pub(super) struct Connection {
     socket: TcpStream,
     pub address: IpAddr,
     pub phase: Phase,
+    /// The id of the session that it has or had, or 0.
+    pub session: u64,
+    /// The zxid that the last of its replies waits or waited for.
+    pub last_awaited: u64,
     pub credentials: Credentials,
     /// Requests that have been received and not taken.
     pub input: ByteQueue,
@@ -73,6 +77,8 @@ impl Connection {
             socket,
             address,
             phase: Phase::Greeting(deadline),
+            session: 0,
+            last_awaited: 0,
             credentials: Credentials { address: Some(address), ..Credentials::default() },
             input: ByteQueue::default(),
             output: ByteQueue::default(),
@@ -88,11 +94,6 @@ impl Connection {
         }
     }
 
-    /// The session's id, or 0.
-    pub fn session(&self) -> u64 {
-        if let Phase::Serving(session) = &self.phase { session.id } else { 0 }
-    }
-
     pub fn note_ready(&mut self, event: &Event) {
         self.is_hung_up |= event.is_read_closed() || event.is_error();
         self.is_readable |= event.is_readable() || self.is_hung_up;
@@ -103,6 +104,19 @@ impl Connection {
     pub fn is_congested(&self) -> bool {
         self.output.len() + self.held_bytes.len() >= CONGESTED_BYTES
             || self.held_reads >= MAX_HELD_READS
+    }
+
+    /// Whether a held read may wait for the client to catch up. It may not if a later write would
+    /// then be applied before it.
+    #[inline]
+    pub fn may_pause_reads(&self, applied: u64) -> bool {
+        self.output.len() >= CONGESTED_BYTES && self.last_awaited <= applied
+    }
+
+    /// Whether the next held request is a read that was paused, and can go on.
+    pub fn has_paused_read(&self) -> bool {
+        self.output.len() < CONGESTED_BYTES
+            && self.held.front().is_some_and(|held| held.zxid.is_none())
     }
 
     #[inline]

@@ -46,7 +46,8 @@ impl Clients {
             Some(session) => {
                 self.drop_session(session.id);
                 self.by_session.insert(session.id, id);
-                self.connections[id].phase = Phase::Serving(session);
+                let connection = &mut self.connections[id];
+                (connection.phase, connection.session) = (Phase::Serving(session), session.id);
             }
             None => self.finish(id, now.instant),
         }

@@ -17,16 +17,12 @@ impl Clients {
     /// Gives each connection that has requests one turn.
     pub fn serve_ready(&mut self, keeper: &mut Keeper, now: Now) -> Result<()> {
         for _ in 0..self.readable.len() {
+            if keeper.engine.is_backlogged() {
+                self.excuse_unheard(keeper, now);
+                break;
+            }
             let Some(id) = self.readable.pop_front() else { break };
             let Some(connection) = self.connections.get_mut(id) else { continue };
-            if keeper.engine.is_backlogged() {
-                // The silence is ours, and not the client's.
-                if let Phase::Serving(session) = &connection.phase {
-                    keeper.touch(session, now);
-                }
-                self.readable.push_back(id);
-                continue;
-            }
             connection.is_queued_for_reading = false;
             if connection.can_take_requests() {
                 self.serve(id, keeper, now)?;
@@ -37,6 +33,15 @@ impl Clients {
             }
         }
         Ok(())
+    }
+
+    /// Those who wait for their turn keep their places and their sessions: the silence is ours.
+    fn excuse_unheard(&self, keeper: &mut Keeper, now: Now) {
+        for connection in self.readable.iter().filter_map(|&id| self.connections.get(id)) {
+            if let Phase::Serving(session) = &connection.phase {
+                keeper.touch(session, now);
+            }
+        }
     }
 
     fn serve(&mut self, id: usize, keeper: &mut Keeper, now: Now) -> Result<()> {
@@ -68,7 +73,7 @@ impl Clients {
         Ok(())
     }
 
-    /// Takes the whole frames in `bytes` until the connection is congested. Returns their length.
+    /// Takes the whole frames in `bytes` until the connection or the disk is behind. Returns their length.
     fn take_frames(
         &mut self,
         id: usize,
@@ -77,7 +82,10 @@ impl Clients {
         now: Now,
     ) -> Result<usize> {
         let mut rest = bytes;
-        while self.connections[id].is_taking_requests()
+        let may_go_on = |clients: &Self, keeper: &Keeper| {
+            clients.connections[id].is_taking_requests() && !keeper.engine.is_backlogged()
+        };
+        while may_go_on(self, keeper)
             && let Some((prefix, after)) = rest.split_first_chunk()
         {
             let len = u32::from_be_bytes(*prefix) as usize;
@@ -93,8 +101,7 @@ impl Clients {
                 _ => self.take_request(id, body, keeper, now)?,
             }
         }
-        let connection = &mut self.connections[id];
-        connection.has_frames = connection.is_congested() && !rest.is_empty();
+        self.connections[id].has_frames = !may_go_on(self, keeper) && !rest.is_empty();
         Ok(bytes.len() - rest.len())
     }
 
@@ -142,31 +149,24 @@ impl Clients {
             Ok(Request::Write(op)) => self.write(id, xid, &[op], false, keeper, now)?,
             Ok(Request::Multi(ops)) => self.write(id, xid, &ops, true, keeper, now)?,
             Ok(Request::CloseSession) => {
-                keeper.close_session(connection.session(), now)?;
+                keeper.close_session(connection.session, now)?;
                 let closed = keeper.tree().decided_zxid();
                 self.reply_after(id, closed, zxid, now, |out| _ = Reply::new(out, xid, closed));
                 self.finish(id, now.instant);
             }
             Ok(Request::Auth { scheme, credentials }) => {
-                match auth::add(&mut connection.credentials, scheme, credentials) {
-                    Ok(()) => {
-                        self.reply_after(id, zxid, zxid, now, |out| _ = Reply::new(out, xid, 0))
-                    }
-                    Err(code) => self.fail_and_finish(id, xid, 0, code, now),
+                let added = auth::add(&mut connection.credentials, scheme, credentials);
+                self.reply_in_turn(id, xid, Some(0), added, zxid, now);
+                if added.is_err() {
+                    self.finish(id, now.instant);
                 }
             }
             Ok(Request::Unknown(_)) => {
-                self.fail_and_finish(id, xid, u64::MAX, Code::Unimplemented, now)
+                self.reply_in_turn(id, xid, Some(u64::MAX), Err(Code::Unimplemented), zxid, now);
+                self.finish(id, now.instant);
             }
-            Err(_) => self.reply_after(id, zxid, zxid, now, |out| {
-                Reply::new(out, xid, zxid).fail(Code::MarshallingError)
-            }),
+            Err(_) => self.reply_in_turn(id, xid, None, Err(Code::MarshallingError), zxid, now),
         }
         Ok(())
-    }
-
-    fn fail_and_finish(&mut self, id: usize, xid: i32, zxid: u64, code: Code, now: Now) {
-        self.reply_after(id, 0, 0, now, |out| Reply::new(out, xid, zxid).fail(code));
-        self.finish(id, now.instant);
     }
 }

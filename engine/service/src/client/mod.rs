@@ -50,7 +50,7 @@ pub(crate) struct Clients {
     /// Connections that may have requests to take.
     readable: VecDeque<usize>,
     /// Connections that may have something to send.
-    sendable: Vec<usize>,
+    sendable: VecDeque<usize>,
     /// Connections without a session, in the order in which patience ends.
     sessionless: VecDeque<(Instant, usize)>,
     inbox: Box<[u8]>,
@@ -68,7 +68,7 @@ impl Clients {
             watches: Watches::default(),
             awaiting: VecDeque::new(),
             readable: VecDeque::new(),
-            sendable: Vec::new(),
+            sendable: VecDeque::new(),
             sessionless: VecDeque::new(),
             inbox: vec![0; intake::TURN_BYTES].into(),
             next_complaint: None,
@@ -129,10 +129,10 @@ impl Clients {
 
     /// Sends what each connection has ready, as far as its socket takes it.
     pub fn send_all(&mut self, keeper: &mut Keeper, now: Now) {
-        for index in 0..self.sendable.len() {
-            self.send(self.sendable[index], keeper, now);
+        for _ in 0..self.sendable.len() {
+            let Some(id) = self.sendable.pop_front() else { break };
+            self.send(id, keeper, now);
         }
-        self.sendable.clear();
     }
 
     /// Closes the connections that have run out of patience, and says when to come back.
@@ -148,12 +148,18 @@ impl Clients {
                 false => _ = self.sessionless.pop_front(),
             }
         }
-        let has_work = !self.readable.is_empty() && !keeper.engine.is_backlogged();
+        let can_read = !self.readable.is_empty() && !keeper.engine.is_backlogged();
+        let has_work = can_read || !self.sendable.is_empty();
         if has_work { Some(now) } else { self.sessionless.front().map(|&(due, _)| due) }
     }
 
+    pub fn note_expired(&mut self, session: u64, now: Instant) {
+        self.complain(now, format_args!("session {session:#x} has expired"));
+        self.drop_session(session);
+    }
+
     /// Closes the connection of a session that has ended or moved, if it has one.
-    pub fn drop_session(&mut self, session: u64) {
+    fn drop_session(&mut self, session: u64) {
         if let Some(&id) = self.by_session.get(&session) {
             self.disconnect(id);
         }
@@ -167,7 +173,7 @@ impl Clients {
     }
 
     fn queue_for_reading(&mut self, id: usize) {
-        let connection = &mut self.connections[id];
+        let Some(connection) = self.connections.get_mut(id) else { return };
         if connection.can_take_requests()
             && !std::mem::replace(&mut connection.is_queued_for_reading, true)
         {
@@ -178,7 +184,7 @@ impl Clients {
     #[inline]
     fn queue_for_sending(&mut self, id: usize) {
         if !std::mem::replace(&mut self.connections[id].is_queued_for_sending, true) {
-            self.sendable.push(id);
+            self.sendable.push_back(id);
         }
     }
 
@@ -192,6 +198,9 @@ impl Clients {
             (Ok(_), Phase::Closing(_)) if connection.is_drained() => return self.disconnect(id),
             (Ok(1..), Phase::Serving(session)) if was_congested => keeper.touch(session, now),
             _ => {}
+        }
+        if self.connections[id].has_paused_read() {
+            self.release_held(id, keeper.tree(), now.instant);
         }
         self.queue_for_reading(id);
     }

@@ -21,7 +21,7 @@ pub(super) struct Reading<'a> {
 impl Reading<'_> {
     #[inline]
     pub fn answer(mut self, connection: &mut Connection, xid: i32, read: &Read<'_>) {
-        let session = connection.session();
+        let session = connection.session;
         let (who, out) = (&connection.credentials, connection.output.tail());
         if let Read::SetWatches(watches) = read {
             self.rewatch(watches, out);
@@ -86,12 +86,14 @@ impl Reading<'_> {
                 reply.int(0);
             }
             Read::CheckWatches { path, kind, remove } => {
-                let (watches, watcher) = (&mut *self.watches, self.id as u32);
-                let is_set = |&&kind: &&WatchKind| match remove {
-                    true => watches.remove(watcher, path, kind),
-                    false => watches.contains(watcher, path, kind),
-                };
-                if watch_kinds(kind)?.iter().filter(is_set).count() == 0 {
+                let mut found = false;
+                for &kind in watch_kinds(kind)? {
+                    found |= match remove {
+                        true => self.watches.remove(self.id as u32, path, kind),
+                        false => self.watches.contains(self.id as u32, path, kind),
+                    };
+                }
+                if !found {
                     return Err(Code::NoWatcher);
                 }
             }

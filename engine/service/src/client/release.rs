@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use treering_format::tree::Permissions;
-use treering_format::wire::{Reply, Request};
+use treering_format::wire::{Code, Reply, Request};
 use treering_store::tree::{Now, Tree};
 
 use super::Clients;
@@ -31,11 +31,30 @@ impl Clients {
         self.hold_reply(id, len, zxid, applied, now);
     }
 
+    /// Queues a reply with no body that waits for nothing but its turn. It bears `zxid`, or else
+    /// the latest that the client will have seen.
+    pub(super) fn reply_in_turn(
+        &mut self,
+        id: usize,
+        xid: i32,
+        zxid: Option<u64>,
+        result: Result<(), Code>,
+        applied: u64,
+        now: Now,
+    ) {
+        let zxid = zxid.unwrap_or(applied.max(self.connections[id].last_awaited));
+        self.reply_after(id, applied, applied, now, |out| {
+            let mut reply = Reply::new(out, xid, zxid);
+            result.unwrap_or_else(|code| reply.fail(code));
+        });
+    }
+
     /// Holds the reply that is the last `len` of the connection's held bytes.
     #[inline]
     pub(super) fn hold_reply(&mut self, id: usize, len: usize, zxid: u64, applied: u64, now: Now) {
         self.connections[id].held.push_back(Held { zxid: Some(zxid), len, since: now.instant });
         if zxid > applied {
+            self.connections[id].last_awaited = zxid;
             self.awaiting.push_back((zxid, id));
         }
     }
@@ -66,11 +85,11 @@ impl Clients {
     }
 
     #[inline]
-    fn release_held(&mut self, id: usize, tree: &Tree, now: Instant) {
+    pub(super) fn release_held(&mut self, id: usize, tree: &Tree, now: Instant) {
         let Some(connection) = self.connections.get_mut(id) else { return };
         let mut held_bytes = std::mem::take(&mut connection.held_bytes);
         while let Some(&Held { zxid, len, since }) = connection.held.front()
-            && zxid.is_none_or(|zxid| zxid <= tree.zxid())
+            && zxid.map_or(!connection.may_pause_reads(tree.zxid()), |zxid| zxid <= tree.zxid())
             && !connection.is_overflowing()
         {
             let bytes = &held_bytes[..len];

@@ -23,7 +23,7 @@ impl Clients {
         let (applied, zxid) = (keeper.tree().zxid(), keeper.tree().decided_zxid() + 1);
         let may_use_ttl = self.config.allows_ttl;
         let caller = Caller {
-            session: connection.session(),
+            session: connection.session,
             credentials: &connection.credentials,
             may_use_ttl,
         };
@@ -40,8 +40,7 @@ impl Clients {
             Err(Error::Log(error)) if error.is_out_of_space() => {
                 drop(reply);
                 out.truncate(start);
-                let refuse = |out: &mut _| Reply::new(out, xid, applied).fail(Code::NotReadOnly);
-                self.reply_after(id, applied, applied, now, refuse);
+                self.reply_in_turn(id, xid, None, Err(Code::NotReadOnly), applied, now);
                 return Ok(());
             }
             Err(error) => return Err(error.into()),

@@ -27,6 +27,8 @@ pub enum ConfigError {
         "line {line}: {key} asks for {feature}, which this release lacks, so it will not start"
     )]
     Unsupported { line: usize, key: String, feature: &'static str },
+    #[error("minSessionTimeout ({least:?}) is above maxSessionTimeout ({most:?})")]
+    Timeouts { least: Duration, most: Duration },
     #[error("dataDir is not set")]
     NoDataDir,
 }
@@ -90,13 +92,13 @@ impl Settings {
         }
     }
 
-    /// A number. ZooKeeper lets -1 stand for the default.
+    /// A number in decimal or, after `0x`, in hex.
     fn number(
         &mut self,
         key: &str,
         range: RangeInclusive<u64>,
     ) -> Result<Option<u64>, ConfigError> {
-        let Some(setting) = self.take(key).filter(|setting| setting.value != "-1") else {
+        let Some(setting) = self.take(key) else {
             return Ok(None);
         };
         let number = match setting.value.strip_prefix("0x") {
@@ -112,6 +114,24 @@ impl Settings {
             .filter(|number| range.contains(number))
             .map(Some)
             .ok_or_else(|| setting.must_be(expected))
+    }
+
+    /// A number for which, as in ZooKeeper, 0 or less means none.
+    fn limit(&mut self, key: &str) -> Result<Option<usize>, ConfigError> {
+        let Some(setting) = self.take(key) else { return Ok(None) };
+        let number: i64 = setting.value.parse().map_err(|_| setting.must_be("a whole number"))?;
+        Ok(Some(if number <= 0 { usize::MAX } else { number as usize }))
+    }
+
+    /// The client address that a lone `server.N=host:port:port;[host:]port` line ends with.
+    fn member_address(&mut self) -> Result<Option<Listen>, ConfigError> {
+        let member = self.0.keys().find(|key| key.starts_with("server.")).cloned();
+        let Some(setting) = member.and_then(|key| self.take(&key)) else { return Ok(None) };
+        let address = setting.value.split_once(';').map(|(_, client)| match client.contains(':') {
+            true => client.parse(),
+            false => format!(":{}", client.trim()).parse(),
+        });
+        address.transpose().map_err(|_| setting.must_be("host:port:port;[host:]clientPort"))
     }
 
     fn millis(&mut self, key: &str) -> Result<Option<Duration>, ConfigError> {
@@ -167,8 +187,13 @@ impl Config {
     ) -> Result<(Self, Vec<String>), ConfigError> {
         let mut settings = Settings::parse(file)?;
         settings.refuse_unsupported()?;
-        let data_dir =
-            data_dir.or(settings.text("dataDir")?.map(Into::into)).ok_or(ConfigError::NoDataDir)?;
+        let data_dir = match data_dir {
+            Some(given) => {
+                settings.take("dataDir");
+                given
+            }
+            None => settings.text("dataDir")?.ok_or(ConfigError::NoDataDir)?.into(),
+        };
         let mut config = Self { data_dir, ..Self::default() };
         config.read_clients(&mut settings)?;
         config.read_timing(&mut settings)?;
@@ -181,20 +206,22 @@ impl Config {
 
     fn read_clients(&mut self, settings: &mut Settings) -> Result<(), ConfigError> {
         let host = settings.text("clientPortAddress")?.map(|host| unbracket(&host).to_owned());
-        match settings.number("clientPort", 0..=65_535)? {
+        match (settings.number("clientPort", 0..=65_535)?, settings.member_address()?) {
             // ZooKeeper listens on every interface unless it is told of one.
-            Some(port) => self.listen = Listen { host, port: port as u16 },
-            None => self.listen.host = host.or(self.listen.host.take()),
+            (Some(port), member) => {
+                self.listen = Listen {
+                    host: host.or(member.and_then(|member| member.host)),
+                    port: port as u16,
+                }
+            }
+            (None, Some(member)) => self.listen = Listen { host: member.host.or(host), ..member },
+            (None, None) => self.listen.host = host.or(self.listen.host.take()),
         }
-        let limit = |most| if most == 0 { usize::MAX } else { most as usize };
-        assign(&mut self.max_connections, settings.number("maxCnxns", 0..=u64::MAX)?.map(limit));
-        assign(
-            &mut self.max_connections_per_address,
-            settings.number("maxClientCnxns", 0..=u64::MAX)?.map(limit),
-        );
+        assign(&mut self.max_connections, settings.limit("maxCnxns")?);
+        assign(&mut self.max_connections_per_address, settings.limit("maxClientCnxns")?);
         assign(
             &mut self.max_frame,
-            settings.number("jute.maxbuffer", 1024..=MAX_FRAME)?.map(limit),
+            settings.number("jute.maxbuffer", 1024..=MAX_FRAME)?.map(|bytes| bytes as usize),
         );
         assign(
             &mut self.allows_ttl,
@@ -208,19 +235,19 @@ impl Config {
 
     fn read_timing(&mut self, settings: &mut Settings) -> Result<(), ConfigError> {
         assign(&mut self.timing, settings.millis("tickTime")?.map(Timing::with_tick));
+        // For these two, ZooKeeper lets -1 stand for the default.
+        settings
+            .0
+            .retain(|key, setting| !(key.ends_with("sessiontimeout") && setting.value == "-1"));
         let (least, most) = self.timing.session_timeout.clone().into_inner();
-        let given = |key: &str| {
-            settings
-                .0
-                .get(key)
-                .map(|setting| setting.must_be("such that the least timeout is not above the most"))
-        };
-        let conflict = given("maxsessiontimeout").or(given("minsessiontimeout"));
         let least = settings.millis("minSessionTimeout")?.unwrap_or(least);
         let most = settings.millis("maxSessionTimeout")?.unwrap_or(most);
+        if least > most {
+            return Err(ConfigError::Timeouts { least, most });
+        }
         self.timing.session_timeout = least..=most;
         assign(&mut self.timing.reap_interval, settings.millis("znode.container.checkIntervalMs")?);
-        conflict.filter(|_| least > most).map_or(Ok(()), Err)
+        Ok(())
     }
 
     fn read_store(&mut self, settings: &mut Settings) -> Result<(), ConfigError> {
@@ -234,7 +261,7 @@ impl Config {
         let keep = settings
             .number("autopurge.snapRetainCount", 0..=u64::MAX)?
             .map_or(3, |keep| keep.max(3));
-        let purges = settings.number("autopurge.purgeInterval", 0..=u64::MAX)? != Some(0);
+        let purges = settings.limit("autopurge.purgeInterval")? != Some(usize::MAX);
         store.keep_snapshots = purges.then_some(keep as usize);
 
         let log = &mut store.log;

@@ -161,10 +161,4 @@ impl Snapshot {
     fn damage(&self, offset: u64, cause: Malformed) -> Error {
         Error::malformed(self.path(), offset, cause)
     }
-
-    /// Like [`verify`](Self::verify), but reads the disk and not the page cache.
-    pub(crate) fn verify_on_disk(self) -> Result<()> {
-        self.file.file.evict();
-        self.verify()
-    }
 }

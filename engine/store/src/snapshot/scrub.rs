@@ -19,9 +19,10 @@ pub(super) fn files_at_rest(dirs: &Dirs) -> Result<Vec<FileName>> {
 pub(super) fn check(dirs: &Dirs, name: FileName) -> Result<()> {
     let checked = match name {
         FileName::Segment(sequence) => check_segment(dirs, sequence),
-        FileName::Snapshot(index) => {
-            Snapshot::open(&dirs.snapshots, index).and_then(Snapshot::verify_on_disk)
-        }
+        FileName::Snapshot(index) => dirs.snapshots.open(name, Access::Read).and_then(|cached| {
+            cached.file.evict();
+            Snapshot::open(&dirs.snapshots, index)?.verify()
+        }),
         _ => Ok(()),
     };
     checked.or_else(|error| if is_purged(dirs, name)? { Ok(()) } else { Err(error) })

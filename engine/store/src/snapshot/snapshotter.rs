@@ -2,7 +2,7 @@
 //! compresses and writes them, publishes the file, prunes, and in between scrubs.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use crossbeam::channel::{Receiver, Sender, unbounded};
@@ -18,6 +18,8 @@ use crate::{Dirs, Error, Options, Rebuilt, Result, StateMachine};
 
 /// How many slices may wait for the worker.
 const SLICES_AHEAD: usize = 4;
+/// The first scrub comes this soon, so that a server which is often restarted has one too.
+const FIRST_SCRUB: Duration = Duration::from_secs(600);
 /// The pause between the files of a scrub.
 const SCRUB_PAUSE: Duration = Duration::from_millis(100);
 
@@ -52,8 +54,8 @@ struct Shared {
     dirs: Dirs,
     identity: Identity,
     keep: Option<usize>,
-    /// The file that is being written, or why there is none.
-    writer: Mutex<Result<SnapshotWriter>>,
+    /// The file that is being written, or why it cannot be.
+    writer: Mutex<Option<Result<SnapshotWriter>>>,
     reports: Sender<Report>,
     bell: Bell,
     _lock: Lock,
@@ -94,7 +96,7 @@ impl Snapshotter {
                 dirs,
                 identity: log.identity(),
                 keep: options.keep_snapshots,
-                writer: Err(Error::CLOSED).into(),
+                writer: Mutex::default(),
                 reports: sender,
                 bell: log.bell().clone(),
                 _lock: lock,
@@ -105,7 +107,7 @@ impl Snapshotter {
             slice_bytes: options.slice_bytes,
             outcome: None,
             scrub_interval: options.scrub_interval,
-            next_scrub: opened.checked_add(options.scrub_interval),
+            next_scrub: Some(opened + options.scrub_interval.min(FIRST_SCRUB)),
             unscrubbed: VecDeque::new(),
         })
     }
@@ -158,10 +160,6 @@ impl Snapshotter {
     fn start(&mut self) {
         self.schedule.started();
         self.phase = Phase::Capturing { next: Vec::new(), buffers: vec![Vec::new(); SLICES_AHEAD] };
-        let shared = self.shared.clone();
-        self.worker.run(move || {
-            _ = shared.swap_writer(SnapshotWriter::create(&shared.dirs, shared.identity))
-        });
     }
 
     fn capture_slice<M: StateMachine>(&mut self, machine: &M, applied: LogId) {
@@ -171,10 +169,9 @@ impl Snapshotter {
             Captured::take(machine, applied, std::mem::take(next), self.slice_bytes, buffer);
         let is_last = after.map(|after| *next = after).is_none();
         self.ask(move |shared| {
-            let writer = shared.swap_writer(Err(Error::CLOSED));
-            let writer = writer.and_then(|mut writer| writer.add(&slice).map(|()| writer));
-            let failed = writer.is_err();
-            let _ = shared.swap_writer(writer);
+            let writer =
+                shared.take_writer().and_then(|mut writer| writer.add(&slice).map(|()| writer));
+            let failed = shared.writer().insert(writer).is_err();
             Report::Written { buffer: slice.bytes, failed }
         });
         if is_last {
@@ -185,14 +182,21 @@ impl Snapshotter {
     fn finish(&mut self) {
         (self.phase, self.merged_bytes) = (Phase::Finishing, self.checkpoint.unmerged_bytes);
         self.ask(|shared| {
-            let published = shared.swap_writer(Err(Error::CLOSED)).and_then(SnapshotWriter::finish);
+            let published = shared.take_writer().and_then(SnapshotWriter::finish);
             let prune = |keep| {
                 let pruned = retention::prune(&shared.dirs.snapshots, shared.identity, keep);
                 pruned
                     .inspect_err(|error| tracing::warn!("could not remove old snapshots: {error}"))
                     .ok()?
             };
-            let obsolete = shared.keep.filter(|_| published.is_ok()).and_then(prune);
+            let obsolete = match &published {
+                Ok(_) => shared.keep.and_then(prune),
+                // Keeping the fewest that is safe may make room for the next try.
+                Err(Error::Log(error)) if error.is_out_of_space() => {
+                    shared.keep.and_then(|_| prune(2))
+                }
+                Err(_) => None,
+            };
             Report::Finished(published, obsolete)
         });
     }
@@ -268,7 +272,13 @@ impl Snapshotter {
 }
 
 impl Shared {
-    fn swap_writer(&self, writer: Result<SnapshotWriter>) -> Result<SnapshotWriter> {
-        std::mem::replace(&mut *self.writer.lock().expect("nothing panics under this lock"), writer)
+    fn writer(&self) -> MutexGuard<'_, Option<Result<SnapshotWriter>>> {
+        self.writer.lock().expect("nothing panics under this lock")
+    }
+
+    /// The snapshot in the making, or else a new one.
+    fn take_writer(&self) -> Result<SnapshotWriter> {
+        let begun = self.writer().take();
+        begun.unwrap_or_else(|| SnapshotWriter::create(&self.dirs, self.identity))
     }
 }

@@ -1,16 +1,20 @@
 //! Writes a snapshot file, with ordinary writes: a full disk under a mapping would be a signal.
 
+use std::io::ErrorKind;
+
 use treering_format::compress::Zstd;
 use treering_format::log::Record;
 use treering_format::names::FileName;
 use treering_format::snapshot::{self, Chunk, MAX_CHUNK, Manifest, Slice};
 use treering_log::disk::{Access, Handle};
-use treering_log::{Identity, LogId, Reader};
+use treering_log::{Error as LogError, Identity, LogId, Reader};
 
 use crate::{Dirs, Error, Malformed, Options, Result, StateMachine};
 
 /// Syncing as we go keeps one huge flush from getting in the way of the log's.
 const SYNC_EVERY: u64 = 8 << 20;
+/// A snapshot gives up before it makes the log refuse writes.
+const LEFT_FOR_THE_LOG: u64 = 2 * SYNC_EVERY;
 const ENTRIES_CHUNK: usize = 1 << 20;
 /// Only one snapshot is written at a time.
 const PARTIAL: FileName = FileName::Partial(0);
@@ -108,6 +112,11 @@ impl SnapshotWriter {
         if self.len - self.synced_len >= SYNC_EVERY {
             self.file.sync()?;
             self.synced_len = self.len;
+            if self.dirs.snapshots.free_space()? < LEFT_FOR_THE_LOG {
+                return Err(Error::Log(LogError::io("write", &self.file.path)(
+                    ErrorKind::StorageFull.into(),
+                )));
+            }
         }
         Ok(chunk)
     }

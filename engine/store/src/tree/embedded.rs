@@ -42,6 +42,17 @@ impl Core for Embedded {
         })?;
         Ok(chores.into_iter().chain(work).min())
     }
+
+    fn drain(&mut self, mut on_applied: impl FnMut(())) -> Result<()> {
+        self.keeper.engine.drain(Instant::now(), |tree, ()| {
+            self.watchers.notify(tree);
+            on_applied(());
+        })
+    }
+
+    fn end(&mut self) {
+        self.watchers = Watchers::default();
+    }
 }
 
 impl TreeStore {
@@ -95,7 +106,8 @@ impl TreeStore {
         self.read_node(path, |node| node.children().map(|child| text(child.name())).collect())
     }
 
-    /// Looks at one state of the whole tree without copying anything. Writes wait meanwhile.
+    /// Looks at one state of the whole tree without copying anything. Writes wait meanwhile, so
+    /// `read` must not make one.
     pub fn read<R>(&self, read: impl FnOnce(&Tree) -> R) -> R {
         self.0.read(|core| read(core.keeper.tree()))
     }
@@ -105,13 +117,7 @@ impl TreeStore {
         path::is_valid(path.as_bytes())
             .then_some(())
             .ok_or_else(|| refused(Code::BadArguments, path, 0))?;
-        let (watcher, events) = self.0.modify(|core| core.watchers.add(path, kind))?;
-        let state = self.0.downgrade();
-        Ok(Watch::new(events, move || {
-            let _ = state.upgrade().map(|state| {
-                state.write().map(|mut state| state.core.watchers.remove(watcher)).is_ok()
-            });
-        }))
+        self.0.modify(|core| core.watchers.add(path, kind))
     }
 
     /// Opens a session with the allowed timeout that is closest to `timeout`. It lives for as long

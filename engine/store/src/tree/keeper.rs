@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 use std::path::Path;
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use subtle::ConstantTimeEq;
 use treering_format::tree::Session;
@@ -10,6 +10,7 @@ use treering_format::wire::Op;
 use treering_log::Platform;
 use treering_tree::{Caller, Credentials, Expiry, Outcome, Refusal, Tree};
 
+use super::clock::{AwakeClock, Now};
 use super::with_zxids;
 use crate::{Engine, Options, Result};
 
@@ -40,23 +41,6 @@ impl Default for Timing {
     }
 }
 
-/// One reading of both clocks. Timeouts use only the one that never goes back.
-#[derive(Clone, Copy, Debug)]
-pub struct Now {
-    /// For timeouts.
-    pub instant: Instant,
-    /// For Stats and TTLs: milliseconds since 1970.
-    pub unix_ms: u64,
-}
-
-impl Now {
-    /// Reads the clocks.
-    pub fn read() -> Self {
-        let since_1970 = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        Self { instant: Instant::now(), unix_ms: since_1970.as_millis() as u64 }
-    }
-}
-
 /// An [`Engine`] for the tree. A request may be answered once the tree's zxid has reached the
 /// `decided_zxid` that it had after the request was decided.
 pub struct Keeper {
@@ -64,7 +48,7 @@ pub struct Keeper {
     pub engine: Engine<Tree>,
     timing: Timing,
     platform: Platform,
-    opened: Instant,
+    clock: AwakeClock,
     expiry: Expiry,
     next_reaping: Option<Instant>,
     /// The last path that the current round of reaping has looked at.
@@ -82,12 +66,13 @@ impl Keeper {
             .sessions()
             .for_each(|session| expiry.touch(session.id, session.timeout_ms, 0));
         let opened = (platform.clock)();
-        let next_reaping = opened.checked_add(timing.reap_interval);
+        let (clock, next_reaping) =
+            (AwakeClock::new(opened, timing.tick), opened.checked_add(timing.reap_interval));
         Ok(Self {
             engine,
             timing,
             platform,
-            opened,
+            clock,
             expiry,
             next_reaping,
             reaped_through: Vec::new(),
@@ -110,7 +95,7 @@ impl Keeper {
         now: Now,
         report: impl FnMut(&Op<'_>, Outcome<'_>),
     ) -> Result<Result<(), Refusal>> {
-        self.engine.log().check_room()?;
+        self.engine.check_room()?;
         self.engine.propose(|tree, txn| tree.decide(caller, ops, now.unix_ms, txn, report))
     }
 
@@ -146,7 +131,7 @@ impl Keeper {
     /// Takes note that a live session has been heard from.
     #[inline]
     pub fn touch(&mut self, session: &Session, now: Now) {
-        self.expiry.touch(session.id, session.timeout_ms, self.millis(now));
+        self.expiry.touch(session.id, session.timeout_ms, self.clock.read(now.instant));
     }
 
     /// Decides the end of a session and its ephemeral nodes, and says whether there was one.
@@ -167,9 +152,9 @@ impl Keeper {
         now: Now,
         mut on_expired: impl FnMut(u64),
     ) -> Result<Option<Instant>> {
+        let millis = self.clock.read(now.instant);
         for _ in 0..CHORES_PER_STEP {
-            let Some((_, id)) = self.expiry.earliest().filter(|&(due, _)| due <= self.millis(now))
-            else {
+            let Some((_, id)) = self.expiry.earliest().filter(|&(due, _)| due <= millis) else {
                 break;
             };
             self.close_session(id, now)?;
@@ -178,8 +163,7 @@ impl Keeper {
         if self.next_reaping.is_some_and(|due| due <= now.instant) {
             self.reap(now)?;
         }
-        let next_expiry =
-            self.expiry.earliest().map(|(due, _)| self.opened + Duration::from_millis(due));
+        let next_expiry = self.expiry.earliest().map(|(due, _)| self.clock.next_reading(due));
         let next_reaping =
             self.next_reaping.filter(|_| self.tree().reapable_after(b"").next().is_some());
         Ok(next_expiry.into_iter().chain(next_reaping).min())
@@ -190,8 +174,7 @@ impl Keeper {
         let mut paths: Vec<Vec<u8>> = paths.map(Vec::from).collect();
         let caller = Caller { session: 0, credentials: Credentials::SUPER, may_use_ttl: true };
         for path in &paths {
-            if self.tree().is_due_for_reaping(path, now.unix_ms)
-                && self.engine.log().check_room().is_ok()
+            if self.tree().is_due_for_reaping(path, now.unix_ms) && self.engine.check_room().is_ok()
             {
                 let delete = [Op::Delete { path, version: -1 }];
                 let _ = self.engine.propose(|tree, txn| {
@@ -217,10 +200,5 @@ impl Keeper {
         let allowed = &self.timing.session_timeout;
         wanted.min(*allowed.end()).max(*allowed.start()).as_millis().clamp(1, i32::MAX as u128)
             as u32
-    }
-
-    #[inline]
-    fn millis(&self, now: Now) -> u64 {
-        now.instant.saturating_duration_since(self.opened).as_millis() as u64
     }
 }

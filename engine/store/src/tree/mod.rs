@@ -1,5 +1,6 @@
 //! The tree of nodes as a store: [`TreeStore`] for programs, and [`Keeper`] for event loops.
 
+mod clock;
 mod embedded;
 mod keeper;
 mod request;
@@ -10,8 +11,9 @@ use treering_format::Malformed;
 use treering_format::log::Contents;
 use treering_format::snapshot::Scope;
 
+pub use clock::Now;
 pub use embedded::TreeStore;
-pub use keeper::{Keeper, Now, Timing};
+pub use keeper::{Keeper, Timing};
 pub use request::{Create, Done, Op};
 pub use treering_format::tree::{Lifetime, Session, Stat};
 pub use treering_format::wire::{Code, EventKind};

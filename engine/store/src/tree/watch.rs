@@ -1,8 +1,10 @@
 //! Watches that deliver to a channel.
 
 use std::ops::Deref;
+use std::sync::Arc;
 
 use crossbeam::channel::{Receiver, Sender, unbounded};
+use crossbeam::queue::SegQueue;
 use slab::Slab;
 use treering_format::wire::EventKind;
 use treering_tree::{Tree, WatchKind, Watches};
@@ -25,16 +27,8 @@ pub struct Event {
 /// fired, when the store closes, and when a million events are unread.
 pub struct Watch {
     events: Receiver<Event>,
-    remove: Option<Box<dyn FnOnce() + Send + Sync>>,
-}
-
-impl Watch {
-    pub(super) fn new(
-        events: Receiver<Event>,
-        remove: impl FnOnce() + Send + Sync + 'static,
-    ) -> Self {
-        Self { events, remove: Some(Box::new(remove)) }
-    }
+    watcher: u32,
+    dropped: Arc<SegQueue<u32>>,
 }
 
 impl Deref for Watch {
@@ -45,9 +39,10 @@ impl Deref for Watch {
     }
 }
 
+/// Takes no lock, so it is safe anywhere.
 impl Drop for Watch {
     fn drop(&mut self) {
-        self.remove.take().into_iter().for_each(|remove| remove());
+        self.dropped.push(self.watcher);
     }
 }
 
@@ -56,19 +51,16 @@ impl Drop for Watch {
 pub(super) struct Watchers {
     watches: Watches,
     senders: Slab<(Option<Sender<Event>>, WatchKind)>,
+    dropped: Arc<SegQueue<u32>>,
 }
 
 impl Watchers {
-    pub fn add(&mut self, path: &str, kind: WatchKind) -> (u32, Receiver<Event>) {
+    pub fn add(&mut self, path: &str, kind: WatchKind) -> Watch {
+        self.forget_dropped();
         let (sender, events) = unbounded();
         let watcher = self.senders.insert((Some(sender), kind)) as u32;
         self.watches.add(watcher, path.as_bytes(), kind);
-        (watcher, events)
-    }
-
-    pub fn remove(&mut self, watcher: u32) {
-        self.watches.forget(watcher);
-        self.senders.remove(watcher as usize);
+        Watch { events, watcher, dropped: self.dropped.clone() }
     }
 
     /// Reports what the last transaction did.
@@ -76,18 +68,26 @@ impl Watchers {
         if self.watches.is_empty() {
             return;
         }
+        self.forget_dropped();
         for change in tree.changes() {
             for watcher in self.watches.fire(change.kind, change.path) {
-                let (sender, kind) = &mut self.senders[watcher as usize];
+                let (slot, kind) = &mut self.senders[watcher as usize];
+                let Some(sender) = slot else { continue };
                 let path = String::from_utf8_lossy(change.path).into();
-                let _ = sender.as_ref().map(|sender| {
-                    sender.send(Event { kind: change.kind, path, zxid: tree.zxid() })
-                });
-                sender.take_if(|sender| {
-                    matches!(kind, WatchKind::Data | WatchKind::Children)
-                        || sender.len() >= MAX_UNREAD
-                });
+                let _ = sender.send(Event { kind: change.kind, path, zxid: tree.zxid() });
+                if matches!(kind, WatchKind::Data | WatchKind::Children)
+                    || sender.len() >= MAX_UNREAD
+                {
+                    *slot = None;
+                }
             }
+        }
+    }
+
+    fn forget_dropped(&mut self) {
+        while let Some(watcher) = self.dropped.pop() {
+            self.watches.forget(watcher);
+            self.senders.remove(watcher as usize);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use treering_format::tree::Txn;
+use treering_format::tree::{CONTENTS, Txn};
 use treering_log::disk::Directory;
 use treering_log::{Error as LogError, Reader};
 
@@ -28,9 +28,12 @@ impl fmt::Display for Zxids {
     }
 }
 
-/// Adds the zxids to an error about entries of the tree's log in `dir`, from the entries around them.
+/// Adds the zxids to an error about the log in `dir` if that is a tree's, from the entries around.
 pub fn with_zxids(error: Error, dir: &Directory) -> Error {
     let Error::Log(cause @ LogError::Damaged(damage)) = &error else { return error };
+    if !Reader::salvage(dir, u64::MAX).is_ok_and(|reader| reader.identity().contents == CONTENTS) {
+        return error;
+    }
     let zxids_in = |index: u64| -> Option<Vec<u64>> {
         let mut reader = Reader::salvage(dir, index).ok()?;
         let entry = reader.next_entry().ok()??;

@@ -22,9 +22,11 @@ fn segments(disk: &SimDisk) -> Vec<u64> {
     log::Scanner::segments(&on(disk).dirs(DIR).log).expect("the directory can be listed")
 }
 
-fn rot(file: &mut Vec<u8>) {
-    let middle = file.len() / 2;
-    file[middle] ^= 1;
+fn rot(disk: &SimDisk, index: u64) {
+    disk.tamper(path(index), |file| {
+        let middle = file.len() / 2;
+        file[middle] ^= 1;
+    });
 }
 
 /// Entries 1 to 4 go into the first segment, 5 to 8 into the second, and so on.
@@ -88,7 +90,7 @@ fn snapshots_come_unasked_by_count_by_volume_and_by_age() -> Result<()> {
 fn a_damaged_snapshot_falls_back_to_an_older_one_and_is_replaced() -> Result<()> {
     let disk = SimDisk::new(0);
     let state = with_snapshots(&disk, 5, Options::default())?;
-    disk.tamper(path(50), rot);
+    rot(&disk, 50);
     disk.tamper(path(40), Vec::clear);
 
     let tree = open(&disk)?;
@@ -163,7 +165,7 @@ fn only_snapshots_that_verify_count_towards_purging() -> Result<()> {
     let disk = SimDisk::new(0);
     with_snapshots(&disk, 4, Options { keep_snapshots: Some(4), ..Options::default() })?;
     let tree = four_a_segment(&disk, Options::default())?;
-    [20, 30, 40].into_iter().for_each(|index| disk.tamper(path(index), rot));
+    [20, 30, 40].into_iter().for_each(|index| rot(&disk, index));
 
     tree.snapshot()?;
     let state = tree.read(image);
@@ -171,7 +173,7 @@ fn only_snapshots_that_verify_count_towards_purging() -> Result<()> {
     assert_eq!(snapshots(&disk), [10, 20, 30, 40, 41]);
     assert_eq!(segments(&disk)[0], 3, "it straddles entry 10");
 
-    disk.tamper(path(41), rot);
+    rot(&disk, 41);
     assert_eq!(open(&disk)?.read(image), state);
     Ok(())
 }
@@ -189,7 +191,8 @@ fn a_snapshot_with_room_for_half_is_an_ordinary_error_and_leaves_nothing_behind(
 
     assert!(matches!(tree.snapshot(), Err(Error::Log(error)) if error.is_out_of_space()));
     tree.close()?;
-    assert_eq!(disk.files().keys().filter(|path| path.starts_with("/data/snapshots")).count(), 3);
+    let left = disk.files().into_keys().filter(|path| path.starts_with("/data/snapshots"));
+    assert!(left.eq([path(10), path(20)]), "the oldest has gone to make room");
     assert_eq!(open(&disk.reboot())?.read(image), state);
     Ok(())
 }
@@ -244,5 +247,19 @@ fn the_scrub_answers_rot_with_a_snapshot_that_a_restart_can_use() -> Result<()> 
         eventually("there is a fresh snapshot", || snapshots(&disk).contains(&10));
         assert_eq!(open(&disk.reboot())?.read(image), tree.read(image));
     }
+    Ok(())
+}
+
+#[test]
+fn a_log_that_is_kept_apart_is_not_taken_over_by_another_data_directory() -> Result<()> {
+    let disk = SimDisk::new(0);
+    let apart = || Options { log_home: Some("/fast".into()), ..on(&disk) };
+    grow(&TreeStore::open_with(DIR, apart(), Timing::default())?, 1)?;
+
+    assert!(matches!(
+        TreeStore::open_with("/mistyped", apart(), Timing::default()),
+        Err(Error::StrayLog { .. })
+    ));
+    assert!(matches!(refusal(&disk), Error::LogBehind { last: None, .. }), "nor is it forgotten");
     Ok(())
 }

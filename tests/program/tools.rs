@@ -1,0 +1,247 @@
+//! `dump`, `verify` and `merge`.
+
+use std::fs;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use serde_json::{Value, json};
+use treering_log::Log;
+
+use crate::client::*;
+use crate::crashes::{BUSY, Load};
+use crate::harness::{Home, treering};
+
+/// A session and nine nodes, in zxids and entries 1 to 10, four to a segment.
+fn small_grove() -> Home {
+    let home = Home::new("log.segmentEntries=4\nlog.segmentBytes=65536");
+    let server = home.serve();
+    let mut client = Client::new(&server);
+    (2..=10)
+        .for_each(|n| client.must(create(&format!("/{n}"), format!("<ring {n}>").repeat(900), 0)));
+    server.stop();
+    home
+}
+
+fn json_lines(text: &str) -> Vec<Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+fn flip_a_bit(file: &Path, near: &str) {
+    let bytes = fs::read(file).unwrap();
+    let at = bytes.windows(near.len()).position(|window| window == near.as_bytes()).unwrap();
+    fs::File::options()
+        .write(true)
+        .open(file)
+        .unwrap()
+        .write_all_at(&[bytes[at] ^ 1], at as u64)
+        .unwrap();
+}
+
+fn contents(home: &Home) -> Vec<Vec<u8>> {
+    [home.files("log"), home.files("snapshots")]
+        .concat()
+        .iter()
+        .map(|file| fs::read(file).unwrap())
+        .collect()
+}
+
+#[test]
+fn dump_shows_each_change_with_data_exact_in_json_escaped_in_text_and_no_secrets() {
+    let home = Home::new("");
+    let server = home.serve();
+    let mut client = Client::new(&server);
+    client.must(log_in("ann:secret"));
+    client.must(create_private("/é b", "\x1b[2J\"hi\"\n"));
+    client.must(set("/é b", [0xff, 0]));
+    client.must(delete("/é b"));
+
+    let mut lines = json_lines(&home.run(&["dump", "data", "--format", "json"]).out);
+    let session = format!("{:#x}", u64::from_be_bytes(client.session.id));
+    for (zxid, line) in (1..).zip(&mut lines) {
+        let mut take = |key| line.as_object_mut().unwrap().remove(key).unwrap();
+        assert_eq!(
+            [take("index"), take("zxid"), take("session")],
+            [json!(zxid), json!(zxid), json!(session)]
+        );
+        assert!(take("time").is_u64());
+    }
+    let expected = [
+        json!({"op": "createSession", "timeoutMs": 40_000}),
+        json!({"op": "create", "path": "/é b", "persistent": true, "acl": "digest:ann:x:cdrwa", "data": "\x1b[2J\"hi\"\n"}),
+        json!({"op": "setData", "path": "/é b", "version": 1, "dataBase64": "/wA="}),
+        json!({"op": "delete", "path": "/é b"}),
+    ];
+    assert_eq!(lines, expected);
+
+    let text = home.run(&["dump", "data"]).out;
+    assert!(
+        text.contains(
+            r#" create path="/é b" persistent=true acl=digest:ann:x:cdrwa data="\x1b[2J\"hi\"\n""#
+        ),
+        "{text}"
+    );
+    assert!(text.contains(r#"data="\xff\x00""#) && text.lines().count() == 4, "{text}");
+}
+
+#[test]
+fn merge_folds_the_log_into_a_snapshot_that_serves_and_dumps() {
+    let home = small_grove();
+    let merged = home.run(&["merge", "data"]);
+    assert_eq!(
+        merged.out,
+        "merged 10 transactions into data/snapshots/00000000000000000010.snap: 13 nodes at zxid 0xa\n"
+    );
+
+    let before = contents(&home);
+    assert!(home.run(&["merge", "data"]).out.starts_with("nothing to merge"));
+    assert!(contents(&home) == before);
+
+    let nodes = json_lines(
+        &home.run(&["dump", "--format=json", "data/snapshots/00000000000000000010.snap"]).out,
+    );
+    assert!(nodes.iter().any(|node| node["path"] == "/7"
+        && node["czxid"] == 7
+        && node["data"] == "<ring 7>".repeat(900)));
+    flip_a_bit(&home.files("log")[0], "<ring 2>");
+    let server = home.serve();
+    assert_eq!(
+        Client::new(&server).call(get("/2")).first(),
+        "<ring 2>".repeat(900).as_bytes(),
+        "the old log is not needed"
+    );
+    assert!(home.run(&["merge", "data"]).err.contains("in use"));
+}
+
+#[test]
+fn damage_stops_every_command_with_the_file_the_offset_and_the_zxids_and_changes_nothing() {
+    let home = small_grove();
+    flip_a_bit(&home.files("log")[1], "<ring 6>");
+    let before = contents(&home);
+
+    for command in [
+        &["serve", "--config", "zoo.cfg"][..],
+        &["verify", "data"],
+        &["merge", "data"],
+        &["dump", "data"],
+    ] {
+        let run = home.run(command);
+        let said = run.out + &run.err;
+        assert_eq!(run.code, Some(1), "{said}");
+        assert!(
+            said.contains("000000000002.seg, byte ")
+                && said.contains("zxids 0x6 to 0x6 cannot be read"),
+            "{said}"
+        );
+    }
+    assert!(contents(&home) == before);
+    assert_eq!(home.run(&["dump", "data"]).out.lines().count(), 5, "what comes before it is shown");
+    assert_eq!(home.run(&["verify", "data/log/000000000002.seg"]).code, Some(1));
+    assert_eq!(home.run(&["verify", "data/log/000000000001.seg"]).code, Some(0));
+}
+
+#[test]
+fn a_missing_segment_stops_every_command_with_its_range() {
+    for (lost, range) in [(0, "entries 1 to 4"), (1, "entries 5 to 8"), (2, "entries from 9 on")] {
+        let home = small_grove();
+        fs::remove_file(&home.files("log")[lost]).unwrap();
+        for command in [
+            &["serve", "--config", "zoo.cfg"][..],
+            &["verify", "data"],
+            &["merge", "data"],
+            &["dump", "data"],
+        ] {
+            let run = home.run(command);
+            assert!(
+                run.code == Some(1) && (run.out + &run.err).contains(range),
+                "{command:?}: {}",
+                run.err
+            );
+        }
+    }
+}
+
+#[test]
+fn verify_calls_a_torn_tail_sound_and_a_damaged_snapshot_damage() {
+    let home = small_grove();
+    let newest = home.files("log").pop().unwrap();
+    let bytes = fs::read(&newest).unwrap();
+    let mark = bytes.iter().rposition(|&byte| byte != 0).unwrap() / 4096 * 4096;
+    fs::File::options()
+        .write(true)
+        .open(&newest)
+        .unwrap()
+        .write_all_at(&[0; 4096], mark as u64)
+        .unwrap();
+    flip_a_bit(&newest, "<ring 10>");
+    let torn = home.run(&["verify", "data"]);
+    assert!(
+        torn.code == Some(0)
+            && torn.out.contains("a write that never finished")
+            && torn.out.contains("at zxid 0x9"),
+        "{torn:?}"
+    );
+
+    flip_a_bit(&home.files("snapshots")[0], "zookeeper");
+    let damaged = home.run(&["verify", "data"]);
+    assert!(
+        damaged.code == Some(1) && damaged.out.contains("00000000000000000000.snap, byte "),
+        "{damaged:?}"
+    );
+    assert!(damaged.out.contains("a server would start with 12 nodes"));
+}
+
+#[test]
+fn what_is_not_ours_cannot_be_verified_dumped_or_merged() {
+    let home = Home::new("");
+    for command in ["verify", "dump", "merge"] {
+        for path in ["missing", "zoo.cfg", "."] {
+            let run = home.run(&[command, path]);
+            assert!(run.code == Some(2) && run.err.contains(path), "{command} {path}: {run:?}");
+        }
+    }
+    assert_eq!(fs::read_dir(&home.dir).unwrap().count(), 1, "nothing was made");
+}
+
+#[test]
+fn an_embedders_opaque_entries_are_dumped_and_verified_but_not_merged() {
+    let home = Home::new("");
+    let log = Log::open(home.data.join("log")).unwrap();
+    log.append(b"spring")
+        .and_then(|_| log.append(&[0x80]))
+        .and_then(|_| log.purge_through(1))
+        .unwrap();
+    log.close().unwrap();
+
+    let expected = [
+        json!({"op": "entry", "index": 1, "term": 0, "kind": 0, "data": "spring"}),
+        json!({"op": "entry", "index": 2, "term": 0, "kind": 0, "dataBase64": "gA=="}),
+        json!({"op": "purge", "index": 1, "term": 0}),
+    ];
+    assert_eq!(json_lines(&home.run(&["dump", "data/log", "--format", "json"]).out), expected);
+    assert_eq!(
+        [home.run(&["verify", "data"]).code, home.run(&["verify", "data/log"]).code],
+        [Some(0); 2]
+    );
+    assert!(home.run(&["merge", "data"]).err.contains("holds opaque version 1"));
+}
+
+#[test]
+fn verify_is_right_beside_a_server_that_rolls_compacts_and_purges() {
+    let home = Home::new(BUSY);
+    let server = home.serve();
+    Load::default().run(&server, 10_000, || {
+        let runs: Vec<_> = (0..20)
+            .flat_map(|_| [home.run(&["verify", "data"]), home.run(&["verify", "data/log"])])
+            .collect();
+        server.signal(rustix::process::Signal::KILL);
+        runs.iter().for_each(|run| assert_eq!(run.code, Some(0), "{run:?}"));
+    });
+}
+
+#[test]
+fn dump_is_quiet_when_its_reader_goes_away() {
+    let (home, (reader, writer)) = (small_grove(), std::io::pipe().unwrap());
+    drop(reader);
+    let output = treering().arg("dump").arg(&home.data).stdout(writer).output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+}
