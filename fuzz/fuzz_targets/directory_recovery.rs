@@ -12,20 +12,36 @@ use treering_store::tree::{Keeper, Now, Timing};
 use treering_store::{Options, Result};
 use treering_tree::Tree;
 
-libfuzzer_sys::fuzz_target!(|input: (Vec<log::Segment>, Vec<snapshot::Snapshot>, Vec<history::Step>)| {
+libfuzzer_sys::fuzz_target!(|input: (
+    Vec<log::Segment>,
+    Vec<snapshot::Snapshot>,
+    Vec<history::Step>
+)| {
     let (segments, snapshots, later) = input;
-    let (identity, mut tree, mut entries) = (log::identity(CONTENTS, false), Tree::default(), Vec::new());
+    let (identity, mut tree, mut entries) =
+        (log::identity(CONTENTS, false), Tree::default(), Vec::new());
     let mut files = Files::new();
     for snapshot in snapshots.iter().take(3) {
         let bytes = snapshot.build(&identity, &mut tree, &mut entries);
-        files.insert(format!("/data/snapshots/{}", FileName::Snapshot(entries.len() as u64)).into(), bytes);
+        files.insert(
+            format!("/data/snapshots/{}", FileName::Snapshot(entries.len() as u64)).into(),
+            bytes,
+        );
     }
     entries.extend(later.iter().map(|step| step.entry(&mut tree)));
     files.extend(log::build(&segments, identity, entries.into_iter()));
 
     let (disk, stepper) = (SimDisk::with_files(0, files.clone()), Stepper::new(0));
-    let options = Options { log: treering_fuzz::options(&disk, &stepper), slice_bytes: 100, ..Options::default() };
-    match Keeper::open("/data", options, Timing { reap_interval: Duration::ZERO, ..Timing::default() }) {
+    let options = Options {
+        log: treering_fuzz::options(&disk, &stepper),
+        slice_bytes: 100,
+        ..Options::default()
+    };
+    match Keeper::open(
+        "/data",
+        options,
+        Timing { reap_interval: Duration::ZERO, ..Timing::default() },
+    ) {
         Ok(keeper) => _ = run(keeper, &stepper),
         Err(_) => assert!(disk.files() == files, "a refusal changed the files"),
     }

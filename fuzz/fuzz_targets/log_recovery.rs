@@ -25,7 +25,8 @@ fn recover(disk: &SimDisk, stepper: &Stepper, replicated: bool) -> Result<()> {
     for index in [1, 3, 9] {
         let _ = Reader::open(&dir, index).and_then(|mut reader| reader.next_entry().map(drop));
     }
-    let recovery = Recovery::begin(DIR, options(disk)).and_then(|recovery| recovery.verify().map(|()| recovery));
+    let recovery = Recovery::begin(DIR, options(disk))
+        .and_then(|recovery| recovery.verify().map(|()| recovery));
     assert!(disk.files() == before, "only `finish` changes files");
 
     let mut writer = recovery?.finish()?;

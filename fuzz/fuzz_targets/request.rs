@@ -32,9 +32,15 @@ fn put(piece: &Piece, frame: &mut Vec<u8>) {
         Piece::Path(number) => text(history::path(*number)),
         Piece::Text(bytes) => text(bytes),
         Piece::Grant(permissions, scheme, id) => {
-            let usual = [("world", "anyone"), ("auth", ""), ("digest", "ann:x"), ("ip", "10.0.0.0/8")];
+            let usual =
+                [("world", "anyone"), ("auth", ""), ("digest", "ann:x"), ("ip", "10.0.0.0/8")];
             let (scheme, usual_id) = usual[usize::from(*scheme) % usual.len()];
-            [int(*permissions), text(scheme.as_bytes()), text(id.as_deref().unwrap_or(usual_id.as_bytes()))].concat()
+            [
+                int(*permissions),
+                text(scheme.as_bytes()),
+                text(id.as_deref().unwrap_or(usual_id.as_bytes())),
+            ]
+            .concat()
         }
         Piece::MultiHeader(opcode) => [int(*opcode), vec![u8::from(*opcode < 0)], int(-1)].concat(),
         Piece::Raw(bytes) => bytes.clone(),
@@ -43,10 +49,16 @@ fn put(piece: &Piece, frame: &mut Vec<u8>) {
 
 libfuzzer_sys::fuzz_target!(|frames: Vec<(bool, Vec<Piece>)>| {
     let identities = vec![("digest", b"ann:x".to_vec())];
-    let credentials = Credentials { address: Some([10, 0, 0, 1].into()), identities, is_super: false };
+    let credentials =
+        Credentials { address: Some([10, 0, 0, 1].into()), identities, is_super: false };
     let caller = Caller { credentials: &credentials, ..history::OWNER };
-    let (mut tree, mut watches, mut decided) = (Tree::default(), Watches::default(), vec![Vec::new()]);
-    tree.decide_session(Session { id: caller.session, password: [0; 16], timeout_ms: 1 }, 0, &mut decided[0]);
+    let (mut tree, mut watches, mut decided) =
+        (Tree::default(), Watches::default(), vec![Vec::new()]);
+    tree.decide_session(
+        Session { id: caller.session, password: [0; 16], timeout_ms: 1 },
+        0,
+        &mut decided[0],
+    );
 
     for (commits, pieces) in frames {
         let mut frame = vec![0; 4];

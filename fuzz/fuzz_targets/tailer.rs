@@ -14,7 +14,8 @@ libfuzzer_sys::fuzz_target!(|input: (bool, Option<u8>, [(Vec<Segment>, u8); 3])|
     let (identity, disk) = (log::identity(Contents::OPAQUE, replicated), SimDisk::new(0));
     let dir = Stepper::new(0).platform(&disk).directory(DIR);
     dir.create().expect("the disk works");
-    let (mut position, mut tailer) = (from.map(|index| Position { history: identity.history, index: index.into() }), None);
+    let (mut position, mut tailer) =
+        (from.map(|index| Position { history: identity.history, index: index.into() }), None);
 
     for (segments, reads) in versions {
         let files = log::build(&segments, identity, (0..).map(|n| vec![n as u8; n % 3 * 100]));

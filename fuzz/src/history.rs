@@ -8,8 +8,20 @@ use treering_tree::{Caller, Credentials, Tree};
 
 use crate::{Rot, Wrong};
 
-pub const PATHS: [&str; 12] =
-    ["/a", "/a/a", "/a/a/a", "/a/b", "/a-", "/b", "/b/a", "/", "/zookeeper", "/zookeeper/quota", "", "a/"];
+pub const PATHS: [&str; 12] = [
+    "/a",
+    "/a/a",
+    "/a/a/a",
+    "/a/b",
+    "/a-",
+    "/b",
+    "/b/a",
+    "/",
+    "/zookeeper",
+    "/zookeeper/quota",
+    "",
+    "a/",
+];
 
 #[derive(Arbitrary, Debug)]
 pub struct Step {
@@ -40,12 +52,17 @@ impl Step {
         tree.apply(&txn, Scope::All).expect("what was decided applies");
         if let Some((kind, number, wrong)) = self.forged {
             let (path, value) = (path(number), wrong.of(1));
-            let lifetime = [Lifetime::Ephemeral(value), Lifetime::Ttl(value)][usize::from(kind / 8 % 2)];
+            let lifetime =
+                [Lifetime::Ephemeral(value), Lifetime::Ttl(value)][usize::from(kind / 8 % 2)];
             match kind % 5 {
                 0 => Effect::Create { path, created: value, lifetime, acl: Acl::OPEN, data: None },
                 1 => Effect::Delete { path, created: value },
                 2 => Effect::SetData { path, version: value as i32, data: None },
-                3 => Effect::PutSession(Session { id: value, password: [0; 16], timeout_ms: value as u32 }),
+                3 => Effect::PutSession(Session {
+                    id: value,
+                    password: [0; 16],
+                    timeout_ms: value as u32,
+                }),
                 _ => Effect::CloseSession(value),
             }
             .encode(&mut txn);
@@ -65,15 +82,28 @@ impl Step {
                 return txn;
             }
             (Action::OpenSession | Action::CloseSession, _) => {
-                tree.decide_session(Session { id: 1, password: [0; 16], timeout_ms: 1 }, 0, &mut txn);
+                tree.decide_session(
+                    Session { id: 1, password: [0; 16], timeout_ms: 1 },
+                    0,
+                    &mut txn,
+                );
                 return txn;
             }
             (Action::Create { flags, is_open }, _) => {
                 let (acl, flags) = (if is_open { Acl::OPEN } else { closed }, i32::from(flags % 7));
-                Op::Create { path, data: None, acl, flags, ttl_ms: if flags < 5 { -1 } else { 1 }, opcode: opcode::CREATE }
+                Op::Create {
+                    path,
+                    data: None,
+                    acl,
+                    flags,
+                    ttl_ms: if flags < 5 { -1 } else { 1 },
+                    opcode: opcode::CREATE,
+                }
             }
             (Action::Delete, _) => Op::Delete { path, version: -1 },
-            (Action::Set(len), _) => Op::SetData { path, data: Some(&filler[..len.into()]), version: -1 },
+            (Action::Set(len), _) => {
+                Op::SetData { path, data: Some(&filler[..len.into()]), version: -1 }
+            }
             (Action::SetAcl, _) => Op::SetAcl { path, acl: closed, version: -1 },
         };
         let _ = tree.decide(&OWNER, &[op], 0, &mut txn, |_, _| ());
@@ -81,7 +111,8 @@ impl Step {
     }
 }
 
-pub const OWNER: Caller<'static> = Caller { session: 1, credentials: Credentials::SUPER, may_use_ttl: true };
+pub const OWNER: Caller<'static> =
+    Caller { session: 1, credentials: Credentials::SUPER, may_use_ttl: true };
 
 /// Uses a tree that was loaded from hostile files in every way that a server would.
 pub fn exercise(tree: &mut Tree) {
@@ -91,7 +122,13 @@ pub fn exercise(tree: &mut Tree) {
         assert!(from.as_ref().is_none_or(|next| key < *next), "a capture moves on");
     }
     for (path, action) in (0..PATHS.len() as u8).flat_map(|path| {
-        [Action::Set(1), Action::Create { flags: 2, is_open: true }, Action::Delete, Action::CloseSession].map(|action| (path, action))
+        [
+            Action::Set(1),
+            Action::Create { flags: 2, is_open: true },
+            Action::Delete,
+            Action::CloseSession,
+        ]
+        .map(|action| (path, action))
     }) {
         let txn = Step { action, path, forged: None, rot: None }.decide(tree);
         // A zxid at the very end of its range is refused, and the store then stops.

@@ -33,9 +33,10 @@ impl Wrong {
         match self {
             Self::By(delta) => right.wrapping_add_signed(delta.into()),
             Self::Small(value) => value.into(),
-            Self::NearPowerOfTwo(power, delta) => {
-                1_u64.checked_shl(u32::from(power % 65)).unwrap_or(0).wrapping_add_signed(delta.into())
-            }
+            Self::NearPowerOfTwo(power, delta) => 1_u64
+                .checked_shl(u32::from(power % 65))
+                .unwrap_or(0)
+                .wrapping_add_signed(delta.into()),
         }
     }
 }
@@ -68,9 +69,13 @@ impl Rot {
         let place = |at: &u16| usize::from(*at) % len;
         match rot.as_ref().filter(|_| len > 0) {
             Some(Self::Flip(at, bits)) => bytes[place(at)] ^= bits,
-            Some(Self::Insert(at, new)) => _ = bytes.splice(place(at)..place(at), new.iter().copied()),
+            Some(Self::Insert(at, new)) => {
+                _ = bytes.splice(place(at)..place(at), new.iter().copied())
+            }
             Some(Self::Cut(at)) => bytes.truncate(place(at)),
-            Some(Self::Zero(at, count)) => bytes[place(at)..len.min(place(at) + usize::from(*count))].fill(0),
+            Some(Self::Zero(at, count)) => {
+                bytes[place(at)..len.min(place(at) + usize::from(*count))].fill(0)
+            }
             None => {}
         }
     }

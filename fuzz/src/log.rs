@@ -42,8 +42,13 @@ pub fn identity(contents: Contents, replicated: bool) -> Identity {
 }
 
 /// The files of a log whose entries hold whatever `entries` gives.
-pub fn build(segments: &[Segment], identity: Identity, mut entries: impl Iterator<Item = Vec<u8>>) -> Files {
-    let (mut files, mut state, segments) = (Files::new(), LogState::default(), &segments[..segments.len().min(5)]);
+pub fn build(
+    segments: &[Segment],
+    identity: Identity,
+    mut entries: impl Iterator<Item = Vec<u8>>,
+) -> Files {
+    let (mut files, mut state, segments) =
+        (Files::new(), LogState::default(), &segments[..segments.len().min(5)]);
     for (sequence, segment) in (1..).zip(segments) {
         let (before, salt) = (state, 0x5a17_0000 + sequence);
         let mut bytes = vec![0; FIRST_BATCH as usize];
@@ -54,18 +59,54 @@ pub fn build(segments: &[Segment], identity: Identity, mut entries: impl Iterato
         bytes.resize(bytes.len().max(len), 0);
 
         let (first_index, synced, packed) = (before.last.index + 1, before.records, segment.packed);
-        let mut header = SegmentHeader { identity, sequence, salt, predecessor_salt: salt - 1, packed, before, first_index, synced, len: len as u64 };
+        let mut header = SegmentHeader {
+            identity,
+            sequence,
+            salt,
+            predecessor_salt: salt - 1,
+            packed,
+            before,
+            first_index,
+            synced,
+            len: len as u64,
+        };
         let SegmentHeader { before, .. } = &mut header;
-        let of_state = [&mut before.records, &mut before.last.index, &mut before.purged.index, &mut before.committed.index];
+        let of_state = [
+            &mut before.records,
+            &mut before.last.index,
+            &mut before.purged.index,
+            &mut before.committed.index,
+        ];
         let [a, b, c, d] = of_state;
-        Tweak::apply(segment.header, [a, b, c, d, &mut header.sequence, &mut header.predecessor_salt, &mut header.first_index, &mut header.synced, &mut header.len]);
+        Tweak::apply(
+            segment.header,
+            [
+                a,
+                b,
+                c,
+                d,
+                &mut header.sequence,
+                &mut header.predecessor_salt,
+                &mut header.first_index,
+                &mut header.synced,
+                &mut header.len,
+            ],
+        );
         put(&mut bytes, 0, &header.encode());
 
-        let mut seal = Seal { salt, successor: sequence + 1, records: state.records, last_index: state.last.index };
+        let mut seal = Seal {
+            salt,
+            successor: sequence + 1,
+            records: state.records,
+            last_index: state.last.index,
+        };
         // By default all but the newest are sealed.
         let is_newest = sequence == segments.len() as u64;
         if segment.seal.map_or(!is_newest, |tweak| is_newest || tweak.is_some()) {
-            Tweak::apply(segment.seal.flatten(), [&mut seal.successor, &mut seal.records, &mut seal.last_index]);
+            Tweak::apply(
+                segment.seal.flatten(),
+                [&mut seal.successor, &mut seal.records, &mut seal.last_index],
+            );
             put(&mut bytes, SEAL_OFFSET as usize, &seal.encode());
         }
         Rot::apply(&segment.rot, &mut bytes);
@@ -80,10 +121,21 @@ fn put(bytes: &mut [u8], at: usize, part: &[u8]) {
 }
 
 impl Batch {
-    fn append(&self, file: &mut Vec<u8>, state: &mut LogState, salt: u64, packed: bool, entries: &mut impl Iterator<Item = Vec<u8>>) {
+    fn append(
+        &self,
+        file: &mut Vec<u8>,
+        state: &mut LogState,
+        salt: u64,
+        packed: bool,
+        entries: &mut impl Iterator<Item = Vec<u8>>,
+    ) {
         let (before, mut payload) = (*state, Vec::new());
         for &step in &self.steps {
-            let data = if let Step::Entry = step { entries.next().unwrap_or_default() } else { Vec::new() };
+            let data = if let Step::Entry = step {
+                entries.next().unwrap_or_default()
+            } else {
+                Vec::new()
+            };
             let id = |wrong: Wrong| LogId { term: 0, index: wrong.of(state.last.index) };
             let record = match step {
                 Step::Entry => Record::Entry { term: 0, kind: 0, data: &data },
@@ -101,9 +153,19 @@ impl Batch {
         let mut stored = stored.to_vec();
         Rot::apply(&self.frame, &mut stored);
 
-        let mut header = BatchHeader::new(&stored, &before, if self.vouches { before.records } else { 0 });
+        let mut header =
+            BatchHeader::new(&stored, &before, if self.vouches { before.records } else { 0 });
         let (mut stored_len, mut raw_len) = (stored.len() as u64, raw_len.into());
-        Tweak::apply(self.header, [&mut header.records_before, &mut header.index_before, &mut header.durable, &mut stored_len, &mut raw_len]);
+        Tweak::apply(
+            self.header,
+            [
+                &mut header.records_before,
+                &mut header.index_before,
+                &mut header.durable,
+                &mut stored_len,
+                &mut raw_len,
+            ],
+        );
         (header.stored_len, header.raw_len) = (stored_len as u32, raw_len as u32);
         file.extend(header.encode(salt, file.len() as u64));
         file.extend(stored);

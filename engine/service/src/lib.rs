@@ -7,6 +7,7 @@
 mod client;
 mod config;
 mod listener;
+mod pace;
 mod server;
 mod stats;
 mod words;

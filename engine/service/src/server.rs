@@ -15,6 +15,7 @@ use treering_store::tree::{Keeper, Now, Tree};
 
 use crate::client::{Clients, EARLY_FLUSH_BYTES};
 use crate::listener::Bound;
+use crate::pace::Pace;
 use crate::{Config, Error, Result};
 
 const LISTENER: Token = Token(usize::MAX);
@@ -22,11 +23,6 @@ const BELL: Token = Token(usize::MAX - 1);
 const ACCEPTS_PER_TURN: usize = 64;
 /// How long accepting rests after a failure, such as running out of descriptors.
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
-/// The loop does not block on the disk this soon after a read, since more are likely to come.
-const INLINE_AFTER_READ: Duration = Duration::from_millis(2);
-/// After a blocking write that took longer than this, there is none for so many times as long.
-const INLINE_SLOW: Duration = Duration::from_micros(500);
-const INLINE_BACKOFF: u32 = 20;
 
 /// A standalone server.
 pub struct Server {
@@ -34,8 +30,7 @@ pub struct Server {
     listener: TcpListener,
     /// When to accept without being prompted, because connections may be queued.
     accept_at: Option<Instant>,
-    /// When the loop may next block on the disk.
-    inline_from: Instant,
+    pace: Pace,
     keeper: Keeper,
     clients: Clients,
     stopper: Stopper,
@@ -74,8 +69,8 @@ impl Server {
             Interest::READABLE,
         )?;
         let stopper = Stopper { stopped: Arc::default(), bell };
-        let (clients, inline_from) = (Clients::new(config), Instant::now());
-        Ok(Self { poll, listener, accept_at: None, inline_from, keeper, clients, stopper })
+        let (clients, pace) = (Clients::new(config), Pace::new(Instant::now()));
+        Ok(Self { poll, listener, accept_at: None, pace, keeper, clients, stopper })
     }
 
     /// Where it listens.
@@ -97,14 +92,21 @@ impl Server {
     pub fn run(mut self) -> Result<()> {
         let (mut events, mut deadline) = (Events::with_capacity(1024), Some(Instant::now()));
         while !self.stopper.stopped.load(SeqCst) {
-            let timeout =
-                deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            let now = Instant::now();
+            let mut timeout = deadline.map(|deadline| deadline.saturating_duration_since(now));
+            if self.pace.is_lingering(now) {
+                // The client may be waiting for this very core.
+                std::thread::yield_now();
+                timeout = Some(Duration::ZERO);
+            }
             match self.poll.poll(&mut events, timeout) {
                 // A write that finishes on the ring interrupts the wait, and has rung the bell.
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
                 polled => polled?,
             }
-            deadline = self.turn(&events)?;
+            if !events.is_empty() || deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+                deadline = self.turn(&events)?;
+            }
         }
         let Self { keeper, clients, .. } = &mut self;
         let now = Instant::now();
@@ -115,12 +117,15 @@ impl Server {
 
     /// Does all that there is to do, and returns when there will be more.
     fn turn(&mut self, events: &Events) -> Result<Option<Instant>> {
-        let now = Now::read();
+        let (now, mut ready) = (Now::read(), 0);
         for event in events {
             match event.token() {
                 BELL => {}
                 LISTENER => self.accept_at = self.accept_at.or(Some(now.instant)),
-                Token(id) => self.clients.note_ready(id, event),
+                Token(id) => {
+                    self.clients.note_ready(id, event);
+                    ready += 1;
+                }
             }
         }
         if self.accept_at.is_some_and(|at| at <= now.instant) {
@@ -134,22 +139,16 @@ impl Server {
         let work = keeper.engine.step(stepped_at, |tree, ()| clients.release(tree, stepped_at))?;
         clients.send_all(keeper, now);
         let sockets = clients.deadline(keeper, now.instant);
+        self.pace.note_turn(ready, now.instant, Instant::now());
         Ok([chores, work, sockets, self.accept_at].into_iter().flatten().min())
     }
 
-    /// While all clients are waiting for a small write to a fast disk, the loop has nothing to do
-    /// meanwhile, and a blocking write saves the wake-ups that the ring would take.
     fn commit_inline_if_quicker(&mut self, now: Instant) -> Result<()> {
-        if (1..EARLY_FLUSH_BYTES).contains(&self.keeper.engine.unflushed_bytes())
-            && self.clients.stats.last_read.is_none_or(|read| read + INLINE_AFTER_READ <= now)
-            && self.inline_from <= now
-        {
+        let is_small = (1..EARLY_FLUSH_BYTES).contains(&self.keeper.engine.unflushed_bytes());
+        if is_small && self.pace.may_block(self.clients.stats.last_read, now) {
             let began = Instant::now();
             self.keeper.engine.flush_and_wait(now)?;
-            let took = began.elapsed();
-            if took > INLINE_SLOW {
-                self.inline_from = now + INLINE_BACKOFF * took;
-            }
+            self.pace.note_blocked(began, Instant::now());
         }
         Ok(())
     }

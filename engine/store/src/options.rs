@@ -13,7 +13,7 @@ pub struct Options {
     pub log: treering_log::Options,
     /// A second directory to keep `log/` in, such as one on a device of its own.
     pub log_home: Option<PathBuf>,
-    /// How much is logged between snapshots; the default is 128 MiB. For a larger state it is twice
+    /// How much is logged between snapshots; the default is 128 MiB. For a larger state it is
     /// the size of the last snapshot, so that snapshots are a bounded share of the work.
     pub snapshot_bytes: u64,
     /// How many transactions there are between snapshots at most. The default is no limit.

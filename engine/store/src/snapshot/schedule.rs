@@ -52,7 +52,7 @@ impl Schedule {
             return Some(at);
         }
         if self.requested
-            || self.bytes >= lowered(self.options.snapshot_bytes.max(2 * self.state_bytes))
+            || self.bytes >= lowered(self.options.snapshot_bytes.max(self.state_bytes))
             || self.transactions >= lowered(self.options.snapshot_transactions)
         {
             return Some(now);
