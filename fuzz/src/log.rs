@@ -70,28 +70,18 @@ pub fn build(
             synced,
             len: len as u64,
         };
-        let SegmentHeader { before, .. } = &mut header;
-        let of_state = [
-            &mut before.records,
-            &mut before.last.index,
-            &mut before.purged.index,
-            &mut before.committed.index,
+        let fields = [
+            &mut header.before.records,
+            &mut header.before.last.index,
+            &mut header.before.purged.index,
+            &mut header.before.committed.index,
+            &mut header.sequence,
+            &mut header.predecessor_salt,
+            &mut header.first_index,
+            &mut header.synced,
+            &mut header.len,
         ];
-        let [a, b, c, d] = of_state;
-        Tweak::apply(
-            segment.header,
-            [
-                a,
-                b,
-                c,
-                d,
-                &mut header.sequence,
-                &mut header.predecessor_salt,
-                &mut header.first_index,
-                &mut header.synced,
-                &mut header.len,
-            ],
-        );
+        Tweak::apply(segment.header, fields);
         put(&mut bytes, 0, &header.encode());
 
         let mut seal = Seal {

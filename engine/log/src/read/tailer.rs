@@ -123,7 +123,14 @@ impl Tailer {
             }
             more = match self.read_ahead() {
                 // The files that went may have held nothing that we still need.
-                Err(Error::Purged { .. }) => self.restart().map(|()| true)?,
+                Err(purged @ Error::Purged { .. }) => {
+                    let stuck_in = self.scanner.header().sequence;
+                    self.restart()?;
+                    if self.scanner.header().sequence <= stuck_in {
+                        return Err(purged);
+                    }
+                    true
+                }
                 read => read?,
             };
         }

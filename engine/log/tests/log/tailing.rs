@@ -4,8 +4,11 @@ use std::thread;
 use std::time::Duration;
 
 use tempfile::tempdir;
+use treering_format::log::{BatchHeader, FIRST_BATCH};
 use treering_log::sim::{SimDisk, Stepper};
-use treering_log::{Error, Log, LogId, Options, Position, Record, Recovery, Result, Tailer};
+use treering_log::{
+    Error, Log, LogId, Options, Position, Record, Recovery, Result, Scanner, Tailer,
+};
 
 use crate::{DIR, PATIENCE, eventually, every_io_path, on, open, ring, segment};
 
@@ -132,5 +135,22 @@ fn a_tailer_in_the_writers_process_reads_to_the_end_and_then_hears_of_the_close(
 
     assert_eq!(next(&mut tailer)?.1, b"last words");
     assert!(matches!(tailer.next_entry(PATIENCE), Err(Error::Closed)));
+    Ok(())
+}
+
+#[test]
+fn a_jump_in_the_middle_of_a_segment_is_an_error_and_not_an_endless_loop() -> Result<()> {
+    let disk = SimDisk::new(0);
+    open(&disk)?.close()?;
+    let dir = on(&disk).platform.directory(DIR);
+    let (header, mut payload) = (*Scanner::open(&dir)?.header(), Vec::new());
+    Record::Purge(LogId { term: 0, index: 9 }).encode(&mut payload);
+    let batch = BatchHeader::new(&payload, &header.before, 0).encode(header.salt, FIRST_BATCH);
+    disk.tamper(segment(1), |file| {
+        _ = file.splice(FIRST_BATCH as usize..FIRST_BATCH as usize, [&batch, &payload[..]].concat())
+    });
+
+    let next = Tailer::open(&dir, None)?.next_entry(Duration::ZERO);
+    assert!(matches!(next, Err(Error::Purged { wanted: 1, first: 10 })));
     Ok(())
 }
