@@ -2,11 +2,11 @@
 
 use std::cell::LazyCell;
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use criterion::{Criterion, Throughput};
 use treering_log::disk::OsDisk;
-use treering_log::{Log, Options, Platform};
+use treering_log::{Log, Options, Platform, Position, Tailer};
 
 use crate::{Noise, scratch};
 
@@ -96,4 +96,25 @@ pub fn replay(criterion: &mut Criterion, noise: &Noise) {
             log.read_from(fastrand::u64(1..=ENTRIES)).unwrap().next_entry().unwrap().unwrap().id
         });
     });
+}
+
+/// From an append to a tailer's having it. From the files alone, that includes the wait for a mark.
+pub fn tail(criterion: &mut Criterion, noise: &Noise) {
+    let dir = scratch();
+    let log = Log::open(&dir).unwrap();
+    let end =
+        || Some(Position { history: log.identity().history, index: log.state().last.index + 1 });
+    let mut group = criterion.benchmark_group("tail");
+    for name in ["beside_the_writer", "from_the_files"] {
+        group.bench_function(name, |bencher| {
+            let mut tailer = match name {
+                "beside_the_writer" => log.tail(end()).unwrap(),
+                _ => Tailer::open(&Platform::default().directory(&dir), end()).unwrap(),
+            };
+            bencher.iter(|| {
+                log.submit(noise.take(RECORD)).unwrap();
+                tailer.next_entry(Duration::MAX).unwrap().unwrap()
+            });
+        });
+    }
 }

@@ -34,9 +34,15 @@ fn main() {
     let criterion =
         Criterion::default().sample_size(10).warm_up_time(second / 2).measurement_time(2 * second);
     let (mut criterion, noise) = (criterion.configure_from_args(), Noise::new());
-    for bench in
-        [log::append, log::group_commit, log::replay, tree::in_memory, store::writes, store::large]
-    {
+    for bench in [
+        log::append,
+        log::group_commit,
+        log::replay,
+        log::tail,
+        tree::in_memory,
+        store::writes,
+        store::large,
+    ] {
         bench(&mut criterion, &noise);
     }
     criterion.final_summary();

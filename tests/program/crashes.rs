@@ -9,9 +9,12 @@ use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
     SeccompRule,
 };
+use treering_format::tree::Txn;
+use treering_log::{Platform, Tailer};
+use treering_store::transactions;
 
 use crate::client::*;
-use crate::harness::{Home, IO_PATHS, Server, eventually};
+use crate::harness::{Home, IO_PATHS, PATIENCE, Server, eventually};
 
 /// Rolls, compactions, snapshots and purges all come many times a second.
 pub const BUSY: &str = "log.segmentBytes=262144\nsnapCount=2000";
@@ -147,4 +150,35 @@ fn where_o_direct_is_refused_it_says_so_and_writes_plainly() {
             "{messages}"
         );
     });
+}
+
+#[test]
+fn a_tailer_in_another_process_follows_the_server_through_its_kills() {
+    let (home, load) = (Home::new("log.segmentBytes=262144"), Load::default());
+    let mut server = home.serve();
+    let mut tailer =
+        Tailer::open(&Platform::default().directory(home.data.join("log")), None).unwrap();
+    let mut zxids = Vec::new();
+    for _ in 0..3 {
+        let mut follow_until = |goal: usize| {
+            while zxids.len() < goal {
+                let entry = tailer.next_entry(PATIENCE).unwrap().expect("an entry comes");
+                zxids.extend(
+                    transactions(&entry.data).map(|txn| Txn::decode(txn.unwrap()).unwrap().0.zxid),
+                );
+            }
+        };
+        let goal = Client::new(&server).call(ping()).zxid as usize + 3000;
+        load.run(&server, 1, || {
+            follow_until(goal);
+            server.signal(Signal::KILL);
+        });
+        drop(server);
+        server = home.serve();
+    }
+    assert!(zxids.iter().copied().eq(1..=zxids.len() as u64), "it skips and repeats nothing");
+    assert!(
+        zxids.last() <= Some(&Client::new(&server).call(ping()).zxid),
+        "and has seen nothing that was lost"
+    );
 }

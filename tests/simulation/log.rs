@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use treering_log::{
-    Error, LogId, LogState, Options, Position, Reader, Record, Recovery, Result, Tailer, Vote,
-    Writer,
+    Error, LogId, LogState, Options, Position, Reader, Record, Recovery, Result, Scanner, Tailer,
+    Vote, Writer,
 };
 
 use crate::CRASHES_PER_SEED;
@@ -28,6 +28,12 @@ impl Model {
     fn id(&self, index: u64) -> LogId {
         self.entry(index).map_or(self.state.purged, |(term, _)| LogId { term, index })
     }
+}
+
+enum Ending {
+    Abrupt,
+    /// Everything is durable and vouched for, so any damage must be noticed.
+    Drained,
 }
 
 struct Run {
@@ -55,7 +61,8 @@ pub fn run(seed: u64) -> Files {
     for _ in 0..CRASHES_PER_SEED {
         run.machine.plan_faults();
         let mut writer = None;
-        if let Err(error) = run.live(&mut writer) {
+        let lived = run.live(&mut writer);
+        if let Err(error) = &lived {
             let is_ours = matches!(error, Error::Io { .. } | Error::Full(_));
             assert!(run.machine.is_faulty && is_ours, "rule 3: {error}");
         }
@@ -63,6 +70,10 @@ pub fn run(seed: u64) -> Files {
             run.tailer = None;
         }
         run.tail();
+        run.check_chain_is_whole();
+        if matches!(lived, Ok(Ending::Drained)) {
+            run.check_damage_is_noticed();
+        }
     }
     run.machine.disk.files()
 }
@@ -74,7 +85,7 @@ fn open(machine: &mut Machine, replicated: bool) -> Result<Writer> {
 }
 
 impl Run {
-    fn live(&mut self, writer: &mut Option<Writer>) -> Result<()> {
+    fn live(&mut self, writer: &mut Option<Writer>) -> Result<Ending> {
         let writer = writer.insert(open(&mut self.machine, self.replicated)?);
         self.check_recovered(writer);
         for _ in 0..self.machine.random.usize(..40) {
@@ -100,9 +111,9 @@ impl Run {
             writer.drain(self.machine.stepper.now())?;
             self.acknowledge(writer);
             assert_eq!(self.models.len(), 1, "a drained log has nothing outstanding");
-            self.check_damage_is_noticed();
+            return Ok(Ending::Drained);
         }
-        Ok(())
+        Ok(Ending::Abrupt)
     }
 
     fn push(&mut self, writer: &mut Writer) {
@@ -174,7 +185,7 @@ impl Run {
     /// Reads the whole log, and then from somewhere in the middle.
     fn check_entries(&self, machine: &Machine) {
         let LogState { last, purged, .. } = self.models[0].state;
-        let dir = machine.stepper.platform(&machine.disk.observer()).directory(DIR);
+        let dir = machine.observe(DIR);
         for first in
             [purged.index + 1, machine.random.clone().u64(purged.index + 1..=last.index + 1)]
         {
@@ -197,9 +208,19 @@ impl Run {
         }
     }
 
+    /// As `treering verify` does, this reads the segments that recovery has no need of too.
+    fn check_chain_is_whole(&self) {
+        let dir = self.machine.observe(DIR);
+        let scanned = Scanner::open(&dir).and_then(|mut scanner| {
+            while scanner.next_record()?.is_some() {}
+            scanner.check_reaches_back()
+        });
+        assert!(matches!(scanned, Ok(()) | Err(Error::NoLog(_))), "rule 3: {scanned:?}");
+    }
+
     /// Follows the log as far as it goes. All that the tailer returns must be acknowledged already.
     fn tail(&mut self) {
-        let dir = self.machine.stepper.platform(&self.machine.disk.observer()).directory(DIR);
+        let dir = self.machine.observe(DIR);
         let mut tailer =
             match self.tailer.take().map_or_else(|| Tailer::open(&dir, self.tailed), Ok) {
                 Ok(tailer) => tailer,

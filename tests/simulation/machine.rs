@@ -9,6 +9,7 @@ use fastrand::Rng;
 use treering_format::log::BLOCK;
 use treering_format::names::FileName;
 use treering_log::Options;
+use treering_log::disk::Directory;
 use treering_log::sim::{Call, SimDisk, Stepper};
 
 pub type Files = BTreeMap<PathBuf, Vec<u8>>;
@@ -32,6 +33,11 @@ impl Machine {
 
     pub fn one_in(&mut self, n: u32) -> bool {
         self.random.u32(..n) == 0
+    }
+
+    /// A directory as another process sees it, which no fault touches.
+    pub fn observe(&self, dir: &str) -> Directory {
+        self.stepper.platform(&self.disk.observer()).directory(dir)
     }
 
     /// Small segments, so that rolls, compaction and recycling happen all the time.

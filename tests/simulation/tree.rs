@@ -189,11 +189,7 @@ impl Run {
 
     /// Recovery would fall back from a bad snapshot and hide the bug, so each is loaded here.
     fn check_snapshots_are_whole(&mut self) {
-        let dir = self
-            .machine
-            .stepper
-            .platform(&self.machine.disk.observer())
-            .directory(format!("{DIR}/snapshots"));
+        let dir = self.machine.observe(&format!("{DIR}/snapshots"));
         for index in treering_store::snapshot::list(&dir).expect("the directory can be listed") {
             let loaded = treering_store::snapshot::Snapshot::open(&dir, index)
                 .and_then(|snapshot| snapshot.load::<Tree>());

@@ -87,7 +87,14 @@ impl Report {
             (Some((_, state)), Some(&newest)) if newest > state.last.index => {
                 Err(dirs.log_behind(newest, Some(state.last.index)))
             }
-            (Some(_), _) if dirs.snapshots.exists()? => dirs.read_after(covered, &[]).map(drop),
+            (Some(_), _) if dirs.snapshots.exists()? => {
+                // A running store may have purged behind snapshots that are newer than our list.
+                let is_current =
+                    || snapshot::list(&dirs.snapshots).is_ok_and(|now| now == snapshots);
+                dirs.read_after(covered, &[])
+                    .map(drop)
+                    .or_else(|gap| if is_current() { Err(gap) } else { Ok(()) })
+            }
             (None, Some(&newest)) if self.damage.is_empty() => Err(dirs.log_behind(newest, None)),
             _ => Ok(()),
         };
@@ -171,8 +178,10 @@ impl Report {
 
     /// Does what a server would at its start.
     fn check_recovery(&mut self, dirs: &Dirs, identity: Identity) -> Result {
-        let rebuilt = treering_store::rebuild::<Tree>(dirs, identity, None)
-            .map_err(|error| with_zxids(error, &dirs.log));
+        let rebuilt = unless_purged_meanwhile(dirs, || {
+            treering_store::rebuild::<Tree>(dirs, identity, None)
+        })?;
+        let rebuilt = rebuilt.map_err(|error| with_zxids(error, &dirs.log));
         if let Some(rebuilt) = self.judge(rebuilt)? {
             let tree = rebuilt.machine;
             say(
@@ -185,5 +194,24 @@ impl Report {
             );
         }
         Ok(())
+    }
+}
+
+/// Tries again for as long as a failure may be due to a running server's purging.
+fn unless_purged_meanwhile<T>(
+    dirs: &Dirs,
+    check: impl Fn() -> Result<T, StoreError>,
+) -> Result<Result<T, StoreError>> {
+    loop {
+        let files = || {
+            Ok::<_, Error>((
+                Scanner::segments(&dirs.log)?.first().copied(),
+                snapshot::list(&dirs.snapshots)?,
+            ))
+        };
+        let (before, checked) = (files()?, check());
+        if checked.is_ok() || files()? == before {
+            return Ok(checked);
+        }
     }
 }

@@ -89,8 +89,12 @@ impl Log {
     }
 
     /// Gives up the entries through `index`, durably. Their files go in the background, a whole
-    /// segment at a time, once no tailer holds them.
+    /// segment at a time, once no tailer holds them. A replicated log must give the entry's term
+    /// too, through [`submit_record`](Self::submit_record).
     pub fn purge_through(&self, index: u64) -> Result<()> {
+        if self.identity.replicated {
+            return Err(Error::misuse("a replicated log is purged by a record with a term"));
+        }
         self.enqueue(&Record::Purge(LogId { term: 0, index }), true)?.wait().map(drop)
     }
 

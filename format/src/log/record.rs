@@ -77,7 +77,7 @@ pub struct LogState {
 }
 
 impl LogState {
-    /// Counters stay below this, so that arithmetic on them cannot overflow.
+    /// Counters never pass this, so that arithmetic on them cannot overflow.
     pub const MAX_COUNT: u64 = i64::MAX as u64;
 
     /// Takes one more record into account, or changes nothing if it may not come next.
@@ -85,6 +85,9 @@ impl LogState {
     pub fn advance(&mut self, record: &Record<'_>) -> Result<(), Malformed> {
         let refuse = |rule| Err(Malformed::Invalid(rule));
         match *record {
+            _ if self.records.max(self.last.index) >= Self::MAX_COUNT => {
+                return refuse("the log has no index left");
+            }
             Record::Entry { term, .. } => self.last = LogId { term, index: self.last.index + 1 },
             Record::Purge(id) if id.index > Self::MAX_COUNT => {
                 return refuse("an index is too large");

@@ -85,8 +85,14 @@ impl SegmentHeader {
     pub fn decode(block: &[u8]) -> Result<Self, Malformed> {
         let header: Self = Self::ENVELOPE.open(block)?;
         let LogState { records, last, purged, .. } = header.before;
-        let counts = [header.sequence, header.first_index, records, last.index, purged.index];
-        if counts[..2].contains(&0) || counts.iter().any(|&count| count > LogState::MAX_COUNT) {
+        let counts = [
+            header.sequence,
+            header.first_index.wrapping_sub(1),
+            records,
+            last.index,
+            purged.index,
+        ];
+        if header.sequence == 0 || counts.iter().any(|&count| count > LogState::MAX_COUNT) {
             return Err(Malformed::Invalid("a segment header is out of range"));
         }
         Ok(header)

@@ -64,14 +64,15 @@ pub(crate) fn locate(dir: &Directory, index: u64) -> Result<Located> {
     Ok(Located { segment, restarts })
 }
 
-/// Checks that every segment with entries after `purged` is there.
-pub(crate) fn check_reaches_back(dir: &Directory, purged: LogId) -> Result<()> {
-    let oldest = locate(dir, purged.index + 1)?.segment.header;
-    match purged.index + 1..oldest.first_index {
+/// Checks that a log which starts at this segment and index lacks no entry after `purged`.
+pub(crate) fn check_start(
+    dir: &Directory,
+    (sequence, first_index): (u64, u64),
+    purged: LogId,
+) -> Result<()> {
+    match purged.index + 1..first_index {
         lost if lost.is_empty() => Ok(()),
-        lost => {
-            Err(missing(dir, oldest.sequence - 1).affecting(Some(lost.start), Some(lost.end - 1)))
-        }
+        lost => Err(missing(dir, sequence - 1).affecting(Some(lost.start), Some(lost.end - 1))),
     }
 }
 

@@ -30,6 +30,8 @@ pub struct Scanner {
     dir: Option<Directory>,
     segment: Segment,
     restarts: Vec<u64>,
+    /// The first segment that was read, and the lowest first index since.
+    start: (u64, u64),
     /// Where the segment ends, once it has a successor.
     end: Option<Seal>,
     batch_offset: u64,
@@ -109,6 +111,7 @@ impl Scanner {
             dir,
             state: segment.header.before,
             batch_offset: segment.offset,
+            start: (segment.header.sequence, segment.header.first_index),
             segment,
             restarts,
             end: None,
@@ -170,15 +173,10 @@ impl Scanner {
         self.torn.then_some(self.segment.offset)
     }
 
-    /// At the end: checks that the log's oldest segments are gone only as far as it was purged.
+    /// At the end of a scan from the oldest segment: checks that those before it had been purged.
     pub fn check_reaches_back(&self) -> Result<()> {
         let Some(dir) = &self.dir else { return Ok(()) };
-        catalog::check_reaches_back(dir, self.state.purged).or_else(|error| {
-            // A live writer may have purged more since we came to the end.
-            let mut rescan = Self::open_at(dir, self.header().sequence).map_err(|_| error)?;
-            while rescan.next_record()?.is_some() {}
-            catalog::check_reaches_back(dir, rescan.state.purged)
-        })
+        catalog::check_start(dir, self.start, self.state.purged)
     }
 
     /// An error for a batch that passed its checksum, but whose contents make no sense.
@@ -357,6 +355,7 @@ impl Scanner {
         }
         successor.inherit_window(&mut self.segment);
         (self.state, self.consumed) = (successor.header.before, 0);
+        self.start.1 = self.start.1.min(successor.header.first_index);
         self.segment = successor;
         self.restarts.pop();
         self.learn_end()

@@ -73,7 +73,8 @@ impl Recovery {
     pub fn verify(&self) -> Result<()> {
         let Some(tail) = &self.tail else { return Ok(()) };
         let (purged, newest) = (self.state().purged, tail.scanner.header().sequence);
-        catalog::check_reaches_back(&self.dir, purged)?;
+        let oldest = catalog::locate(&self.dir, purged.index + 1)?.segment.header;
+        catalog::check_start(&self.dir, (oldest.sequence, oldest.first_index), purged)?;
         let mut scanner = Scanner::open_near(&self.dir, purged.index + 1)?;
         // The newest segment has been read already.
         while scanner.header().sequence < newest && scanner.next_record()?.is_some() {}

@@ -235,3 +235,16 @@ fn a_directory_has_one_writer_and_one_kind_of_contents() -> Result<()> {
     assert!(refusal.ends_with("holds opaque version 1, not leaves version 2"), "{refusal}");
     Ok(())
 }
+
+#[test]
+fn a_log_at_its_very_last_index_refuses_more_and_still_opens() -> Result<()> {
+    let (dir, options) =
+        (scratch(), Options { replicated: true, segment_bytes: 64 << 10, ..Options::default() });
+    let (log, last) =
+        (Log::open_with(&dir, options.clone())?, LogId { term: 1, index: i64::MAX as u64 });
+    log.submit_record(&Record::Purge(last))?;
+    assert!(matches!(log.append(b"one too many"), Err(Error::Misuse(_))));
+    log.close()?;
+    assert_eq!(Log::open_with(&dir, options)?.state().last, last);
+    Ok(())
+}

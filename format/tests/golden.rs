@@ -1,0 +1,142 @@
+//! Pins the stored bytes. If one of these fails, the format has changed: that needs a new version,
+//! a migration and a change to `docs/formats.md`, and not a new golden file.
+
+use std::fmt::Write;
+
+use treering_format::log::*;
+use treering_format::snapshot::{self, Chunk, Framed, Manifest, Slice};
+use treering_format::tree::*;
+
+const IDENTITY: Identity =
+    Identity { store: 1 << 100, history: 1 << 40, replicated: true, contents: CONTENTS };
+const ID: LogId = LogId { term: 2, index: 300 };
+const VOTE: Vote = Vote { term: 3, candidate: 70_000, granted: true };
+const STATE: LogState = LogState {
+    records: 400,
+    last: ID,
+    purged: LogId { term: 1, index: 5 },
+    committed: LogId { term: 2, index: 299 },
+    vote: Some(VOTE),
+};
+const SESSION: Session =
+    Session { id: 0x1234_5678_9abc, password: *b"sixteen letters!", timeout_ms: 30_000 };
+
+fn encoded(encode: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    encode(&mut bytes);
+    bytes
+}
+
+fn log() -> Vec<(&'static str, Vec<u8>)> {
+    let header = SegmentHeader {
+        identity: IDENTITY,
+        sequence: 7,
+        salt: 0x5a17,
+        predecessor_salt: 9,
+        packed: false,
+        before: STATE,
+        first_index: 301,
+        synced: 402,
+        len: 64 << 20,
+    };
+    let records = [
+        Record::Entry { term: 0, kind: 0, data: b"hi" },
+        Record::Purge(ID),
+        Record::Vote(VOTE),
+        Record::TruncateAfter(ID),
+        Record::Commit(ID),
+    ];
+    let payload = encoded(|out| records.iter().for_each(|record| record.encode(out)));
+    let batch = BatchHeader::new(&payload, &STATE, 399);
+
+    assert_eq!(SegmentHeader::decode(&header.encode()), Ok(header));
+    assert_eq!(BatchHeader::decode(&batch.encode(0x5a17, 8192), 0x5a17, 8192), Ok(batch));
+    assert!(Record::decode_all(&payload).eq(records.map(Ok)));
+    vec![
+        ("segment header", header.encode()),
+        ("seal", Seal::by(&header).encode()),
+        ("batch header", batch.encode(0x5a17, 8192).into()),
+        ("records", payload),
+    ]
+}
+
+fn tree() -> Vec<(&'static str, Vec<u8>)> {
+    let mut acl = Vec::new();
+    let acl = Acl::encode(&[Grant::to_anyone(Permissions::READ)], &mut acl);
+    let create =
+        |lifetime, acl, data| Effect::Create { path: b"/a/b", created: 4, lifetime, acl, data };
+    let effects = [
+        create(Lifetime::Persistent, Acl::OPEN, None),
+        create(Lifetime::Ephemeral(8), acl, Some(b"x")),
+        create(Lifetime::Container, Acl::OPEN, Some(b"")),
+        create(Lifetime::Ttl(9), Acl::OPEN, None),
+        Effect::Delete { path: b"/a", created: 4 },
+        Effect::SetData { path: b"/a", version: -3, data: Some(b"y") },
+        Effect::SetAcl { path: b"/a", aversion: 3, acl },
+        Effect::PutSession(SESSION),
+        Effect::CloseSession(8),
+    ];
+    let mut txn =
+        encoded(|out| Txn { zxid: 1 << 32, time: 1_800_000_000_000, session: 8 }.encode(out));
+    effects.iter().for_each(|effect| effect.encode(&mut txn));
+
+    let meta = Meta {
+        czxid: 10,
+        mzxid: 12,
+        ctime: 1000,
+        mtime: 1003,
+        version: -2,
+        aversion: 1,
+        lifetime: Lifetime::Container,
+    };
+    let node = NodeRecord { name: b"b", meta, data: Some(b"leaf") };
+    let record = [&encoded(|out| node.encode_head(out))[..], b"leaf"].concat();
+    let family = Some(Family { created: 6, pzxid: 11 });
+    let items = [
+        Item::Clock(12),
+        Item::Session(SESSION),
+        Item::Acl(acl),
+        Item::Ancestor(b"a"),
+        Item::Node { depth: 2, acl: 1, family, record: &record },
+    ];
+    let slice = encoded(|out| items.iter().for_each(|item| item.encode(out)));
+
+    assert!(Txn::decode(&txn).is_ok_and(|(_, decoded)| decoded.eq(effects.map(Ok))));
+    assert_eq!(NodeRecord::decode(&record), Ok(node));
+    assert!(Item::decode_all(&slice).eq(items.map(Ok)));
+    let keys = [Key::Session(8).encode(), Key::Node(b"/a/b").encode()].concat();
+    vec![("entry", encoded(|out| Framed(&txn).encode(out))), ("slice", slice), ("keys", keys)]
+}
+
+fn snapshot() -> Vec<(&'static str, Vec<u8>)> {
+    let chunk = |offset| Chunk { offset, stored_len: 50, raw_len: 260, crc: 0xdead_beef };
+    let slices = vec![
+        Slice { from: Vec::new(), applied: 299, chunk: chunk(100) },
+        Slice { from: vec![2], applied: 300, chunk: chunk(150) },
+    ];
+    let manifest =
+        Manifest { last: ID, membership: b"us".into(), slices, entries: vec![chunk(200)] };
+
+    assert_eq!(Manifest::decode(&manifest.encode(250), 250).as_ref(), Ok(&manifest));
+    vec![
+        ("snapshot header", snapshot::encode_header(&IDENTITY)),
+        ("manifest", manifest.encode(250)),
+    ]
+}
+
+#[test]
+fn version_1_is_encoded_as_it_always_was() {
+    let mut found = String::new();
+    for (name, bytes) in [log(), tree(), snapshot()].concat() {
+        writeln!(found, "{name}").unwrap();
+        for line in bytes.chunks(32) {
+            writeln!(
+                found,
+                "  {}",
+                line.iter().map(|byte| format!("{byte:02x}")).collect::<String>()
+            )
+            .unwrap();
+        }
+    }
+    assert!(found == include_str!("version-1.golden"), "the bytes are now:\n{found}");
+}
