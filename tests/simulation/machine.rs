@@ -20,15 +20,23 @@ pub struct Machine {
     pub stepper: Stepper,
     /// Whether this life may see an error. If not, any error is a bug.
     pub is_faulty: bool,
+    /// Whether a store keeps its log away from its snapshots.
+    pub has_log_home: bool,
 }
 
 impl Machine {
     pub fn new(seed: u64) -> Self {
-        Self::on(SimDisk::new(seed), seed)
+        Self::on(SimDisk::new(seed), seed, seed % 2 == 1)
     }
 
-    fn on(disk: SimDisk, seed: u64) -> Self {
-        Self { random: Rng::with_seed(!seed), disk, stepper: Stepper::new(seed), is_faulty: false }
+    fn on(disk: SimDisk, seed: u64, has_log_home: bool) -> Self {
+        Self {
+            random: Rng::with_seed(!seed),
+            disk,
+            stepper: Stepper::new(seed),
+            is_faulty: false,
+            has_log_home,
+        }
     }
 
     pub fn one_in(&mut self, n: u32) -> bool {
@@ -112,7 +120,7 @@ impl Machine {
         };
         let victims: Vec<PathBuf> = files.keys().filter(holds_data).cloned().collect();
         let victim = self.random.choice(&victims).expect("there is a segment");
-        let is_only_segment =
+        let is_only_file =
             victims.iter().filter(|path| path.parent() == victim.parent()).count() == 1;
         let bytes = files.get_mut(victim).expect("it was listed");
 
@@ -126,10 +134,13 @@ impl Machine {
         match self.random.u8(..6) {
             0..3 => bytes[at] ^= 1 << self.random.u8(..8),
             3 => bytes[at - at % BLOCK..block_end].fill(0),
-            4 if !is_only_segment => _ = files.remove(victim),
+            4 if !is_only_file => _ = files.remove(victim),
             _ => bytes.truncate(at),
         }
         let seed = self.random.u64(..);
-        (Self::on(SimDisk::with_files(seed, files), seed), victim.display().to_string())
+        (
+            Self::on(SimDisk::with_files(seed, files), seed, self.has_log_home),
+            victim.display().to_string(),
+        )
     }
 }

@@ -45,6 +45,7 @@ pub fn run(seed: u64) -> Files {
 fn options(machine: &mut Machine) -> Options {
     Options {
         log: machine.log_options(),
+        log_home: machine.has_log_home.then(|| "/fast".into()),
         snapshot_transactions: machine.random.u64(1..40),
         keep_snapshots: Some(machine.random.usize(2..4)),
         slice_bytes: [1, 60, 300, 10_000][machine.random.usize(..4)],
