@@ -9,7 +9,10 @@ use treering_log::disk::{Access, Disk};
 use treering_log::sim::{SimDisk, Stepper};
 use treering_log::{Contents, Position, Tailer};
 
-libfuzzer_sys::fuzz_target!(|input: (bool, Option<u8>, [(Vec<Segment>, u8); 3])| {
+/// The log as it stands at one moment, and how many entries are asked for then.
+type Version = (Vec<Segment>, u8);
+
+libfuzzer_sys::fuzz_target!(|input: (bool, Option<u8>, [Version; 3])| {
     let (replicated, from, versions) = input;
     let (identity, disk) = (log::identity(Contents::OPAQUE, replicated), SimDisk::new(0));
     let dir = Stepper::new(0).platform(&disk).directory(DIR);

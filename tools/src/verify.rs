@@ -144,13 +144,8 @@ impl Report {
         let segments = format_args!("segments {first_segment} to {}", scanner.header().sequence);
         say("log", format_args!("{entries} in {segments}: {bytes} bytes of {contents}"));
         if let Some(offset) = scanner.torn_tail() {
-            let file = scanner.place().0.display();
-            say(
-                "tail",
-                format_args!(
-                    "{file}, byte {offset}: a write that never finished, and was not acknowledged"
-                ),
-            );
+            let place = format!("{}, byte {offset}", scanner.place().0.display());
+            say("tail", format_args!("{place}: a write that never finished, which is no loss"));
         }
         Ok(())
     }
@@ -178,40 +173,21 @@ impl Report {
 
     /// Does what a server would at its start.
     fn check_recovery(&mut self, dirs: &Dirs, identity: Identity) -> Result {
-        let rebuilt = unless_purged_meanwhile(dirs, || {
-            treering_store::rebuild::<Tree>(dirs, identity, None)
-        })?;
-        let rebuilt = rebuilt.map_err(|error| with_zxids(error, &dirs.log));
+        let oldest_files = || -> Result<_> {
+            Ok((Scanner::segments(&dirs.log)?.first().copied(), snapshot::list(&dirs.snapshots)?))
+        };
+        let rebuilt = loop {
+            let before = oldest_files()?;
+            let rebuilt = treering_store::rebuild::<Tree>(dirs, identity, None);
+            // A failure may be due to a running server's purging.
+            if rebuilt.is_ok() || oldest_files()? == before {
+                break rebuilt.map_err(|error| with_zxids(error, &dirs.log));
+            }
+        };
         if let Some(rebuilt) = self.judge(rebuilt)? {
-            let tree = rebuilt.machine;
-            say(
-                "tree",
-                format_args!(
-                    "a server would start with {} nodes, at zxid {:#x}",
-                    tree.node_count(),
-                    tree.zxid()
-                ),
-            );
+            let (nodes, zxid) = (rebuilt.machine.node_count(), rebuilt.machine.zxid());
+            say("tree", format_args!("a server would start with {nodes} nodes, at zxid {zxid:#x}"));
         }
         Ok(())
-    }
-}
-
-/// Tries again for as long as a failure may be due to a running server's purging.
-fn unless_purged_meanwhile<T>(
-    dirs: &Dirs,
-    check: impl Fn() -> Result<T, StoreError>,
-) -> Result<Result<T, StoreError>> {
-    loop {
-        let files = || {
-            Ok::<_, Error>((
-                Scanner::segments(&dirs.log)?.first().copied(),
-                snapshot::list(&dirs.snapshots)?,
-            ))
-        };
-        let (before, checked) = (files()?, check());
-        if checked.is_ok() || files()? == before {
-            return Ok(checked);
-        }
     }
 }

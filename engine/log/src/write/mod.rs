@@ -6,6 +6,7 @@ mod recovery;
 mod spares;
 pub(crate) mod stage;
 pub(crate) mod upkeep;
+mod workshop;
 mod writer;
 
 pub use recovery::Recovery;

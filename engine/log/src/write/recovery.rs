@@ -10,15 +10,16 @@ use std::path::Path;
 use std::sync::Arc;
 
 use treering_format::Malformed;
-use treering_format::log::{BLOCK, Identity, LogState};
+use treering_format::log::{Identity, LogState};
 use treering_format::names::FileName;
 
 use super::Writer;
-use super::chain::{self, Active, Chain, Workshop};
+use super::chain::Chain;
 use super::committer::Committer;
-use super::spares::{Spare, Spares};
+use super::spares::{Spare, Spares, whole_blocks};
 use super::stage::{Batch, Pool, Stage};
 use super::upkeep::Upkeep;
+use super::workshop::{Active, Workshop, seal};
 use crate::disk::{Access, Bell, Directory, Handle, Lock};
 use crate::read::catalog;
 use crate::read::segment::Segment;
@@ -176,7 +177,7 @@ impl Tail {
             && !matches!(before.seal, Ok(Some(_)))
             && (before.header.salt, before.header.packed) == (header.predecessor_salt, false)
         {
-            chain::seal(&writable(before.header.sequence)?, header)?;
+            seal(&writable(before.header.sequence)?, header)?;
         }
         let mut recovered = Active::new(writable(header.sequence)?, *header);
         (recovered.offset, recovered.payload_bytes) = (*offset, self.payload_bytes);
@@ -208,7 +209,7 @@ fn first_spare(
         && old.file.file.deallocate(old.offset..old.header.len).is_ok()
     {
         old.file.sync()?;
-        let len = unused.min(dir.free_space()?) / BLOCK as u64 * BLOCK as u64;
+        let len = whole_blocks(unused.min(dir.free_space()?));
         return spares.create(len.max(needed)).or_else(|_| spares.take(needed, FIRST_SEGMENT));
     }
     let spare = spares.take(needed, FIRST_SEGMENT)?;

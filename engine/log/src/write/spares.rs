@@ -155,7 +155,7 @@ impl Spares {
         let prepared = self.reserve();
         lock(&self.shelf).preparing = false;
         let out_of_space = prepared.as_ref().is_err_and(Error::is_out_of_space);
-        self.set_starved(out_of_space && !self.has_ready());
+        self.set_starved(out_of_space);
         if out_of_space { Ok(()) } else { prepared }
     }
 
@@ -206,10 +206,14 @@ impl Spares {
         let mut shelf = lock(&self.shelf);
         shelf.ready.push(name);
         shelf.not_before = None;
+        drop(shelf);
         self.set_starved(false);
     }
 
-    fn set_starved(&self, starved: bool) {
+    /// Decided under the lock: with a spare on the shelf, nothing would come to clear it.
+    fn set_starved(&self, lacks_room: bool) {
+        let shelf = lock(&self.shelf);
+        let starved = lacks_room && shelf.ready.is_empty();
         match (self.starved.swap(starved, Relaxed), starved) {
             (false, true) => tracing::error!("{}", Error::Full(self.dir.path().into())),
             (true, false) => tracing::info!("{} has room again", self.dir.path().display()),
@@ -238,6 +242,6 @@ impl Spares {
     }
 }
 
-fn whole_blocks(bytes: u64) -> u64 {
+pub(super) fn whole_blocks(bytes: u64) -> u64 {
     bytes - bytes % BLOCK as u64
 }
