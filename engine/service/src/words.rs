@@ -18,6 +18,7 @@ pub(crate) fn answer(word: &[u8; 4], clients: &Clients, keeper: &Keeper) -> Opti
         _ if !is_allowed => format!("{word} is not executed because it is not in the whitelist.\n"),
         "ruok" => "imok".into(),
         "isro" => if keeper.engine.check_room().is_ok() { "rw" } else { "ro" }.into(),
+        "envi" => format!("Environment:\nzookeeper.version={VERSION}\n"),
         "mntr" => mntr(clients, keeper),
         _ => format!("{word} is not a command that this server knows.\n"),
     })

@@ -41,6 +41,13 @@ pub(crate) struct Located {
     pub restarts: Vec<u64>,
 }
 
+impl Located {
+    /// The first entry from this segment on. A truncation can put that in a later one.
+    pub fn first_index(&self) -> u64 {
+        self.segment.header.first_index.min(self.restarts.last().copied().unwrap_or(u64::MAX))
+    }
+}
+
 /// Walks back to the segment that holds entry `index`, or to the oldest one if that comes first.
 pub(crate) fn locate(dir: &Directory, index: u64) -> Result<Located> {
     let mut segment = newest(dir)?.ok_or_else(|| Error::NoLog(dir.path().into()))?;

@@ -84,12 +84,12 @@ impl Scanner {
     /// Starts shortly before entry `index`. Until the next segment, only the counts in
     /// [`state`](Self::state) can be relied on.
     pub(crate) fn open_near(dir: &Directory, index: u64) -> Result<Self> {
-        let Located { segment, restarts } = catalog::locate(dir, index)?;
-        let first = segment.header.first_index;
+        let located = catalog::locate(dir, index)?;
+        let first = located.first_index();
         if index < first {
             return Err(Error::Purged { wanted: index, first });
         }
-        Self::new(Some(dir.clone()), segment, restarts)?.seek(index)
+        Self::new(Some(dir.clone()), located.segment, located.restarts)?.seek(index)
     }
 
     pub(crate) fn seek(mut self, index: u64) -> Result<Self> {
@@ -365,9 +365,9 @@ impl Scanner {
     fn gone(&self, sequence: u64) -> Error {
         let wanted = self.state.last.index + 1;
         let Some(dir) = &self.dir else { return Error::Purged { wanted, first: wanted + 1 } };
-        match catalog::locate(dir, 0).map(|oldest| oldest.segment.header) {
-            Ok(oldest) if oldest.sequence > sequence => {
-                Error::Purged { wanted, first: oldest.first_index }
+        match catalog::locate(dir, 0) {
+            Ok(oldest) if oldest.segment.header.sequence > sequence => {
+                Error::Purged { wanted, first: oldest.first_index() }
             }
             Ok(_) => catalog::missing(dir, sequence).affecting(Some(wanted), None),
             Err(error) => error,

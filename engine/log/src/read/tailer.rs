@@ -58,9 +58,9 @@ impl Tailer {
     }
 
     fn new(dir: &Directory, from: Option<Position>, source: Source) -> Result<Self> {
-        let start = catalog::locate(dir, from.map_or(0, |_| u64::MAX))?.segment.header;
-        let history = start.identity.history;
-        let position = from.unwrap_or(Position { history, index: start.first_index });
+        let start = catalog::locate(dir, from.map_or(0, |_| u64::MAX))?;
+        let history = start.segment.header.identity.history;
+        let position = from.unwrap_or(Position { history, index: start.first_index() });
         if position.history != history {
             return Err(Error::OtherHistory { expected: position.history, found: history });
         }
