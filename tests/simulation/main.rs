@@ -13,7 +13,9 @@ mod machine;
 mod model;
 mod tree;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::catch_unwind;
+use std::sync::{Mutex, OnceLock};
+use std::thread;
 
 const CRASHES_PER_SEED: u64 = 20;
 
@@ -21,16 +23,25 @@ fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|value| value.parse().expect("the setting is a number"))
 }
 
-/// Calls `run` with one seed after another, and says how to replay one that fails.
+/// Calls `run` with one seed after another on every core, and says how to replay one that fails.
 fn simulate(name: &str, run: fn(u64)) {
     let seeds = match setting("SEED") {
         Some(seed) => seed..seed + 1,
         None => 0..setting("CRASHES").unwrap_or(10_000).div_ceil(CRASHES_PER_SEED),
     };
-    for seed in seeds {
-        if catch_unwind(AssertUnwindSafe(|| run(seed))).is_err() {
-            panic!("replay with: SEED={seed} cargo test --test simulation {name}");
+    let (seeds, failed) = (Mutex::new(seeds), OnceLock::new());
+    let next = || seeds.lock().expect("nothing panics under this lock").next();
+    let work = || {
+        while let Some(seed) = next().filter(|_| failed.get().is_none()) {
+            if catch_unwind(|| run(seed)).is_err() {
+                failed.get_or_init(|| seed);
+            }
         }
+    };
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    thread::scope(|scope| (0..cores).for_each(|_| _ = scope.spawn(work)));
+    if let Some(seed) = failed.get() {
+        panic!("replay with: SEED={seed} cargo test --test simulation {name}");
     }
 }
 

@@ -191,7 +191,12 @@ impl Run {
     /// Recovery would fall back from a bad snapshot and hide the bug, so each is loaded here.
     fn check_snapshots_are_whole(&mut self) {
         let dir = self.machine.observe(&format!("{DIR}/snapshots"));
-        for index in treering_store::snapshot::list(&dir).expect("the directory can be listed") {
+        let indexes = treering_store::snapshot::list(&dir).expect("the directory can be listed");
+        assert!(
+            self.models[0].zxid == 0 || !indexes.is_empty(),
+            "a store with writes has a snapshot"
+        );
+        for index in indexes {
             let loaded = treering_store::snapshot::Snapshot::open(&dir, index)
                 .and_then(|snapshot| snapshot.load::<Tree>());
             loaded.unwrap_or_else(|error| panic!("rule 2: {error}"));

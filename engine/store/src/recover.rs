@@ -178,6 +178,8 @@ fn resume<M: StateMachine>(
     lock: Lock,
 ) -> Result<Opened<M>> {
     let dirs = options.dirs(dir);
+    // The last writer may have died between publishing a snapshot and syncing its name.
+    dirs.snapshots.sync()?;
     dirs.snapshots.sync_ancestors()?;
     dirs.snapshots.remove_partial()?;
     let log = recovery.finish()?;
