@@ -99,7 +99,11 @@ impl<C: Core> Driver<C> {
                 _ = sender.send(output.and_then(|output| finish(decision, output)))
             };
             state.writers.push_back((number, Box::new(waiter)));
-            self.wake(state);
+            // A disk that is too busy for this write will wake the thread when it has finished.
+            let engine = state.core.engine();
+            if engine.log().wants(engine.unflushed_bytes()) {
+                self.wake(state);
+            }
             Ok(pending)
         });
         proposed.unwrap_or_else(|error| Pending::ready(Err(error)))
