@@ -11,6 +11,9 @@ use crate::client::*;
 use crate::crashes::{BUSY, Load};
 use crate::harness::{Home, treering};
 
+const EVERY_COMMAND: [&[&str]; 4] =
+    [&["serve", "--config", "zoo.cfg"], &["verify", "data"], &["merge", "data"], &["dump", "data"]];
+
 /// A session and nine nodes, in zxids and entries 1 to 10, four to a segment.
 fn small_grove() -> Home {
     let home = Home::new("log.segmentEntries=4\nlog.segmentBytes=65536");
@@ -118,12 +121,7 @@ fn damage_stops_every_command_with_the_file_the_offset_and_the_zxids_and_changes
     flip_a_bit(&home.files("log")[1], "<ring 6>");
     let before = contents(&home);
 
-    for command in [
-        &["serve", "--config", "zoo.cfg"][..],
-        &["verify", "data"],
-        &["merge", "data"],
-        &["dump", "data"],
-    ] {
+    for command in EVERY_COMMAND {
         let run = home.run(command);
         let said = run.out + &run.err;
         assert_eq!(run.code, Some(1), "{said}");
@@ -144,12 +142,7 @@ fn a_missing_segment_stops_every_command_with_its_range() {
     for (lost, range) in [(0, "entries 1 to 4"), (1, "entries 5 to 8"), (2, "entries from 9 on")] {
         let home = small_grove();
         fs::remove_file(&home.files("log")[lost]).unwrap();
-        for command in [
-            &["serve", "--config", "zoo.cfg"][..],
-            &["verify", "data"],
-            &["merge", "data"],
-            &["dump", "data"],
-        ] {
+        for command in EVERY_COMMAND {
             let run = home.run(command);
             assert!(
                 run.code == Some(1) && (run.out + &run.err).contains(range),

@@ -21,7 +21,7 @@ use super::stage::{Batch, Pool, Stage};
 use super::upkeep::Upkeep;
 use super::workshop::{Active, Workshop, seal};
 use crate::disk::{Access, Bell, Directory, Handle, Lock};
-use crate::read::catalog;
+use crate::read::catalog::{self, Located};
 use crate::read::segment::Segment;
 use crate::{Error, Options, Result, Scanner};
 
@@ -74,9 +74,11 @@ impl Recovery {
     pub fn verify(&self) -> Result<()> {
         let Some(tail) = &self.tail else { return Ok(()) };
         let (purged, newest) = (self.state().purged, tail.scanner.header().sequence);
-        let oldest = catalog::locate(&self.dir, purged.index + 1)?.segment.header;
-        catalog::check_start(&self.dir, (oldest.sequence, oldest.first_index), purged)?;
-        let mut scanner = Scanner::open_near(&self.dir, purged.index + 1)?;
+        let Located { segment, restarts } = catalog::locate(&self.dir, purged.index + 1)?;
+        let start = (segment.header.sequence, segment.header.first_index);
+        catalog::check_start(&self.dir, start, purged)?;
+        let mut scanner =
+            Scanner::new(Some(self.dir.clone()), segment, restarts)?.seek(purged.index + 1)?;
         // The newest segment has been read already.
         while scanner.header().sequence < newest && scanner.next_record()?.is_some() {}
         Ok(())
@@ -185,7 +187,7 @@ impl Tail {
     }
 }
 
-/// Where a crash left a segment in both forms, keeps the one that readers prefer, and have checked.
+/// Where a crash left a segment in both forms, keeps the one that recovery has read.
 fn undo_compactions(dir: &Directory) -> Result<()> {
     dir.list()?.into_iter().try_for_each(|name| match name {
         FileName::Segment(sequence) => dir.remove(FileName::Packed(sequence)),
