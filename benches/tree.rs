@@ -6,12 +6,12 @@ use criterion::{Criterion, Throughput};
 use treering_format::snapshot::Scope;
 use treering_format::tree::Acl;
 use treering_format::wire::{Op, opcode};
-use treering_tree::{Caller, Credentials, Tree};
+use treering_tree::{Caller, Credentials, Rules, Tree};
 
 use crate::Noise;
 
 fn write(tree: &mut Tree, op: Op<'_>, txn: &mut Vec<u8>) {
-    let caller = Caller { session: 0, credentials: Credentials::SUPER, may_use_ttl: false };
+    let caller = Caller { session: 0, credentials: Credentials::SUPER, rules: Rules::default() };
     txn.clear();
     tree.decide(&caller, &[op], 1_800_000_000_000, txn, |_, _| ()).unwrap();
     tree.apply(txn, Scope::All).unwrap();

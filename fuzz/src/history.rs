@@ -4,7 +4,7 @@ use arbitrary::Arbitrary;
 use treering_format::snapshot::{Framed, Scope};
 use treering_format::tree::{Acl, Effect, Grant, Lifetime, Permissions, Session};
 use treering_format::wire::{Op, opcode};
-use treering_tree::{Caller, Credentials, Tree};
+use treering_tree::{Caller, Credentials, Rules, Tree};
 
 use crate::{Rot, Wrong};
 
@@ -112,7 +112,7 @@ impl Step {
 }
 
 pub const OWNER: Caller<'static> =
-    Caller { session: 1, credentials: Credentials::SUPER, may_use_ttl: true };
+    Caller { session: 1, credentials: Credentials::SUPER, rules: Rules { forbids_ttl: false, enforces_quotas: true } };
 
 /// Uses a tree that was loaded from hostile files in every way that a server would.
 pub fn exercise(tree: &mut Tree) {

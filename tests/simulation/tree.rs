@@ -7,7 +7,7 @@ use treering_format::wire::{Op, opcode};
 use treering_log::Error as LogError;
 use treering_store::tree::{Keeper, Now, Timing, Tree};
 use treering_store::{Error, Options, Result};
-use treering_tree::{Caller, Credentials};
+use treering_tree::{Caller, Credentials, Rules};
 
 use crate::CRASHES_PER_SEED;
 use crate::machine::{Files, Machine};
@@ -120,7 +120,7 @@ impl Run {
             (0..count).map(|_| (self.path(), self.machine.data(), self.acl())).collect();
         let ops: Vec<_> = parts.iter().map(|(path, data, acl)| self.op(path, data, acl)).collect();
 
-        let caller = Caller { session, credentials: Credentials::SUPER, may_use_ttl: false };
+        let caller = Caller { session, credentials: Credentials::SUPER, rules: Rules::default() };
         let mut outcomes = Vec::new();
         let verdict = match keeper
             .write(&caller, &ops, now, |_, done| outcomes.push((text(done.path), done.stat)))

@@ -39,14 +39,18 @@ impl Credentials {
         if self.may(wanted, acl) { Ok(()) } else { Err(Code::NoAuth) }
     }
 
+    /// Whether it has proved to be `id`.
+    pub fn has(&self, scheme: &str, id: &[u8]) -> bool {
+        self.identities.iter().any(|known| (known.0, &known.1[..]) == (scheme, id))
+    }
+
     fn is(&self, grant: &Grant<'_>) -> bool {
         match grant.scheme {
             b"world" => grant.id == b"anyone",
             b"ip" => network(grant.id).zip(self.address).is_some_and(|(net, ip)| net.contains(&ip)),
-            _ => self
-                .identities
-                .iter()
-                .any(|(scheme, id)| (scheme.as_bytes(), &id[..]) == (grant.scheme, grant.id)),
+            // ZooKeeper lets the SASL user of this name stand for every other.
+            b"sasl" if self.has("sasl", b"super") => true,
+            scheme => str::from_utf8(scheme).is_ok_and(|scheme| self.has(scheme, grant.id)),
         }
     }
 

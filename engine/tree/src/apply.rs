@@ -127,7 +127,7 @@ impl Tree {
                 let meta = Meta { mzxid: txn.zxid, mtime: txn.time, version, ..meta };
                 scratch.clear();
                 NodeRecord { name, meta, data }.encode_head(scratch);
-                node.overwrite(scratch, data.unwrap_or_default());
+                ledger.overwrite(node, scratch, data.unwrap_or_default());
                 changes.push(EventKind::DataChanged, path, &node.acl);
             }
             Effect::SetAcl { path, aversion, acl } if covers(path) => {
@@ -136,7 +136,7 @@ impl Tree {
                 record.meta.aversion = aversion;
                 let changed = Node::new(&record, ledger.acls.acquire(acl), scratch);
                 ledger.acls.release(node.acl());
-                node.overwrite(changed.encoded(), &[]);
+                ledger.overwrite(node, changed.encoded(), &[]);
                 node.acl = changed.acl;
             }
             Effect::PutSession(session) if Key::Session(session.id).is_in(scope) => {

@@ -12,7 +12,7 @@ use crate::acls::SharedAcl;
 use crate::node::Summary;
 use crate::overlay::Facts;
 use crate::tree::BUILT_IN;
-use crate::{Credentials, Tree};
+use crate::{Credentials, Tree, Usage};
 
 const MAX_TTL_MS: i64 = (1 << 40) - 1;
 /// Clients keep versions and sequence numbers in 32 bits. From here on, they are warned of the end.
@@ -25,8 +25,17 @@ pub struct Caller<'a> {
     pub session: u64,
     /// Who it is.
     pub credentials: &'a Credentials,
-    /// Whether it may create nodes with a TTL.
-    pub may_use_ttl: bool,
+    /// What the store's settings let it do.
+    pub rules: Rules,
+}
+
+/// The rules that ZooKeeper leaves to its settings. By default TTLs are allowed, and quotas ignored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rules {
+    /// Whether creating a node with a TTL is refused.
+    pub forbids_ttl: bool,
+    /// Whether quotas are checked.
+    pub enforces_quotas: bool,
 }
 
 /// The result of one operation.
@@ -80,7 +89,8 @@ impl Tree {
         if decided.is_err() {
             draft.out.truncate(empty);
             for (entry, facts) in draft.undo.into_iter().flatten().rev() {
-                draft.tree.overlay.reset_node(entry, facts);
+                let (path, undone, restored) = draft.tree.overlay.reset_node(entry, facts);
+                draft.tree.meters.note(path, undone.as_ref(), restored);
             }
         }
         decided
@@ -140,11 +150,22 @@ impl<'a> Draft<'a> {
 
     #[inline]
     fn change(&mut self, path: &[u8], before: Option<Facts>, after: Option<Facts>) -> u32 {
+        self.tree.meters.note(path, before.as_ref(), after.as_ref());
         let entry = self.tree.overlay.put_node(path, after);
         if let Some(undo) = &mut self.undo {
             undo.push((entry, before));
         }
         entry
+    }
+
+    #[inline]
+    fn check_quotas(
+        &mut self,
+        caller: &Caller<'_>,
+        path: &[u8],
+        growth: Usage,
+    ) -> Result<(), Code> {
+        if caller.rules.enforces_quotas { self.tree.check_quotas(path, growth) } else { Ok(()) }
     }
 
     /// Changes the overlay only after the last check that can fail.
@@ -159,10 +180,12 @@ impl<'a> Draft<'a> {
         let (path, summary) = match *op {
             Op::Create { path, data, acl, flags, ttl_ms, .. } => {
                 let (lifetime, is_sequential) = mode(caller, flags, ttl_ms)?;
-                return self.create(who, path, is_sequential, lifetime, acl, data, report);
+                return self.create(caller, path, is_sequential, lifetime, acl, data, report);
             }
             Op::Delete { path, version } => (path, self.delete(who, path, version)?),
-            Op::SetData { path, data, version } => (path, self.set_data(who, path, data, version)?),
+            Op::SetData { path, data, version } => {
+                (path, self.set_data(caller, path, data, version)?)
+            }
             Op::SetAcl { path, acl, version } => (path, self.set_acl(who, path, acl, version)?),
             Op::Check { path, version } => {
                 let node = self.tree.facts_of_valid(path)?;
@@ -178,7 +201,7 @@ impl<'a> Draft<'a> {
     #[expect(clippy::too_many_arguments)]
     fn create(
         &mut self,
-        who: &Credentials,
+        caller: &Caller<'_>,
         path: &[u8],
         is_sequential: bool,
         lifetime: Lifetime,
@@ -191,9 +214,9 @@ impl<'a> Draft<'a> {
         }
         let parent_path = parent_of(path)?;
         let mut resolved = Vec::new();
-        let acl = who.resolve(acl, &mut resolved)?;
+        let acl = caller.credentials.resolve(acl, &mut resolved)?;
         let parent = self.tree.facts(parent_path)?;
-        who.require(Permissions::CREATE, parent.acl.get())?;
+        caller.credentials.require(Permissions::CREATE, parent.acl.get())?;
 
         let mut numbered = Vec::new();
         let sequence = parent.summary.family.created;
@@ -211,6 +234,7 @@ impl<'a> Draft<'a> {
         if matches!(parent.summary.meta.lifetime, Lifetime::Ephemeral(_)) {
             return Err(Code::NoChildrenForEphemerals);
         }
+        self.check_quotas(caller, path, Usage { count: 1, bytes: length(data).into() })?;
 
         let created = sequence.wrapping_add(1);
         self.emit(&Effect::Create { path, created, lifetime, acl, data })?;
@@ -266,15 +290,17 @@ impl<'a> Draft<'a> {
     #[inline]
     fn set_data(
         &mut self,
-        who: &Credentials,
+        caller: &Caller<'_>,
         path: &[u8],
         data: Option<&[u8]>,
         version: i32,
     ) -> Result<Summary, Code> {
         let before = self.tree.facts_of_valid(path)?;
-        who.require(Permissions::WRITE, before.acl.get())?;
+        caller.credentials.require(Permissions::WRITE, before.acl.get())?;
         let Facts { mut summary, acl } = before.clone();
         let version = next_version(version, summary.meta.version)?;
+        let bytes = i64::from(length(data)) - i64::from(summary.data_length);
+        self.check_quotas(caller, path, Usage { count: 0, bytes })?;
         self.emit(&Effect::SetData { path, version, data })?;
         warn_if_nearly_spent("data version", path, version.max(0) as u64);
         summary.meta =
@@ -309,7 +335,7 @@ fn mode(caller: &Caller<'_>, flags: i32, ttl_ms: i64) -> Result<(Lifetime, bool)
     use CreateMode::*;
     let mode = CreateMode::from_flags(flags).ok_or(Code::BadArguments)?;
     let lifetime = match (mode, ttl_ms) {
-        (Ttl | TtlSequential, _) if !caller.may_use_ttl => return Err(Code::Unimplemented),
+        (Ttl | TtlSequential, _) if caller.rules.forbids_ttl => return Err(Code::Unimplemented),
         (Ttl | TtlSequential, 1..=MAX_TTL_MS) => Lifetime::Ttl(ttl_ms as u64),
         (Ttl | TtlSequential, _) | (_, 0..) => return Err(Code::BadArguments),
         (Persistent | PersistentSequential, _) => Lifetime::Persistent,

@@ -36,6 +36,11 @@ impl Expiry {
         self.deadlines.remove(&session).map(|deadline| self.buckets.remove(&(deadline, session)));
     }
 
+    /// Each deadline and whose it is, the earliest first.
+    pub fn deadlines(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.buckets.iter().copied()
+    }
+
     /// The earliest deadline, and whose it is.
     pub fn earliest(&self) -> Option<(u64, u64)> {
         self.buckets.first().copied()

@@ -12,6 +12,7 @@ pub(crate) type Paths = BTreeSet<Box<[u8]>>;
 #[derive(Default)]
 pub(crate) struct Ledger {
     pub nodes: usize,
+    pub bytes: usize,
     pub placeholders: usize,
     pub acls: Acls,
     /// By owner. No set is empty.
@@ -23,6 +24,7 @@ pub(crate) struct Ledger {
 impl Ledger {
     /// Gives `node` to `parent`, where a placeholder may be standing in for it.
     pub fn attach(&mut self, parent: &mut Node, node: Node) -> Result<(), &'static str> {
+        self.bytes += node.encoded().len();
         if let Err(node) = parent.branch_mut().children.insert(node) {
             let standing_in = parent.child_mut(node.name()).filter(|other| other.is_placeholder());
             standing_in.ok_or("a node is created twice")?.replace(node);
@@ -43,9 +45,16 @@ impl Ledger {
         };
     }
 
+    #[inline]
+    pub fn overwrite(&mut self, node: &mut Node, head: &[u8], data: &[u8]) {
+        self.bytes = self.bytes - node.encoded().len() + head.len() + data.len();
+        node.overwrite(head, data);
+    }
+
     /// Takes note that `node`, which was at `path`, is gone.
     pub fn forget(&mut self, path: &[u8], node: &Node) {
         self.nodes -= 1;
+        self.bytes -= node.encoded().len();
         self.acls.release(node.acl());
         match node.lifetime() {
             Lifetime::Persistent => {}

@@ -99,7 +99,8 @@ impl Node {
 
     /// How many nodes are below it.
     pub fn descendants(&self) -> usize {
-        self.children().map(|child| 1 + child.descendants()).sum()
+        let parents = self.children().filter(|child| child.branch.is_some());
+        self.child_count() + parents.map(Self::descendants).sum::<usize>()
     }
 
     #[inline]

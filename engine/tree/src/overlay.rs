@@ -62,6 +62,10 @@ impl Generation {
         self.table.find(hash, |&entry| self.path(entry) == path).copied()
     }
 
+    fn entries(&self) -> impl Iterator<Item = (&[u8], &Entry)> {
+        self.nodes.iter().map(|entry| (&self.paths[entry.path.clone()], entry))
+    }
+
     fn clear(&mut self) {
         let was_quiet = self.nodes.len() < KEPT / 4;
         self.zxid = 0;
@@ -118,8 +122,21 @@ impl Overlay {
         entry
     }
 
-    pub fn reset_node(&mut self, entry: u32, facts: Option<Facts>) {
-        self.young.nodes[entry as usize].facts = facts;
+    /// Puts `facts` back, and returns the entry's path with the facts that it had and now has.
+    pub fn reset_node(
+        &mut self,
+        entry: u32,
+        facts: Option<Facts>,
+    ) -> (&[u8], Option<Facts>, Option<&Facts>) {
+        let undone = std::mem::replace(&mut self.young.nodes[entry as usize].facts, facts);
+        (self.young.path(entry), undone, self.young.nodes[entry as usize].facts.as_ref())
+    }
+
+    /// Each node that something has been decided about, once.
+    pub fn nodes(&self) -> impl Iterator<Item = (&[u8], Option<&Facts>)> {
+        let old =
+            self.old.entries().filter(|(path, old)| self.young.find(old.hash, path).is_none());
+        self.young.entries().chain(old).map(|(path, entry)| (path, entry.facts.as_ref()))
     }
 
     pub fn note_ephemeral(&mut self, owner: u64, entry: u32) {

@@ -87,6 +87,7 @@ impl Tree {
                 return Err(Malformed::Invalid("there are two roots"));
             }
             root.acl = self.ledger.acls.acquire(root.acl());
+            self.ledger.bytes += root.encoded().len();
             self.root.replace(root);
             (self.ledger.nodes, self.ledger.placeholders) =
                 (self.ledger.nodes + 1, self.ledger.placeholders - 1);

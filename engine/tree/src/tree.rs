@@ -11,6 +11,7 @@ use crate::acls::SharedAcl;
 use crate::apply::Changes;
 use crate::ledger::Ledger;
 use crate::overlay::Overlay;
+use crate::quota::Meters;
 
 /// The nodes that ZooKeeper starts with. They cannot be deleted.
 pub(crate) const BUILT_IN: [&[u8]; 4] =
@@ -23,6 +24,7 @@ pub struct Tree {
     pub(crate) zxid: u64,
     pub(crate) ledger: Ledger,
     pub(crate) overlay: Overlay,
+    pub(crate) meters: Meters,
     pub(crate) changes: Changes,
     pub(crate) scratch: Vec<u8>,
 }
@@ -51,13 +53,17 @@ impl Default for Tree {
 
 impl Tree {
     pub(crate) fn with_root(root: Node) -> Self {
-        let placeholders = usize::from(root.is_placeholder());
+        let ledger = match root.is_placeholder() {
+            true => Ledger { placeholders: 1, ..Ledger::default() },
+            false => Ledger { nodes: 1, bytes: root.encoded().len(), ..Ledger::default() },
+        };
         Self {
             root,
             sessions: BTreeMap::new(),
             zxid: 0,
-            ledger: Ledger { nodes: 1 - placeholders, placeholders, ..Ledger::default() },
+            ledger,
             overlay: Overlay::default(),
+            meters: Meters::default(),
             changes: Changes::default(),
             scratch: Vec::new(),
         }
@@ -84,9 +90,25 @@ impl Tree {
         path::components(path).try_fold(&self.root, Node::child)
     }
 
+    /// The root, and those of the nodes on the way down to `path` that exist, with its own.
+    pub fn nodes_towards<'a>(&'a self, path: &'a [u8]) -> impl Iterator<Item = &'a Node> {
+        let mut names = path::components(path);
+        std::iter::successors(Some(&self.root), move |node| node.child(names.next()?))
+    }
+
     /// How many nodes there are.
     pub fn node_count(&self) -> usize {
         self.ledger.nodes
+    }
+
+    /// The size of the nodes' names, versions and data.
+    pub fn node_bytes(&self) -> usize {
+        self.ledger.bytes
+    }
+
+    /// How many of the nodes are ephemeral.
+    pub fn ephemeral_count(&self) -> usize {
+        self.ledger.ephemerals.values().map(|paths| paths.len()).sum()
     }
 
     /// The sessions, in the order of their ids.

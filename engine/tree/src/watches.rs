@@ -1,12 +1,14 @@
 //! Who is watching which path. Watches are not part of the durable state.
 //!
-//! Each path is stored once, and a watch is a pair of numbers in each of two sorted sets.
+//! Each path is stored once, and has a number. A watch is a bit in its watcher's set, and a number
+//! beside the path or, if that place is taken, in one sorted set for all paths.
 
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
+use roaring::RoaringBitmap;
 use slab::Slab;
 use treering_format::tree::path;
 use treering_format::wire::EventKind;
@@ -26,69 +28,112 @@ pub enum WatchKind {
 
 use WatchKind::{Children, Data, Persistent, Recursive};
 
-/// A path's number and a kind of watch.
-type Topic = u32;
+/// What a watch takes at most, beside its path.
+const OVERHEAD: usize = 64;
 
-fn topic(path: usize, kind: WatchKind) -> Topic {
-    (path as u32) << 2 | kind as u32
+/// A path's or a watcher's number, with a kind of watch.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Tagged(u32);
+
+impl Tagged {
+    const NONE: Self = Self(u32::MAX);
+
+    fn new(number: u32, kind: WatchKind) -> Self {
+        Self(number << 2 | kind as u32)
+    }
+
+    fn split(self) -> (u32, WatchKind) {
+        (self.0 >> 2, [Data, Children, Persistent, Recursive][self.0 as usize & 3])
+    }
 }
 
-/// Watches, by watchers that the caller numbers.
+#[derive(Default)]
+struct Watcher {
+    /// Tagged paths.
+    watched: RoaringBitmap,
+    bytes: usize,
+}
+
+/// Watches, by watchers that the caller numbers densely.
 #[derive(Default)]
 pub struct Watches {
     paths: Slab<Box<[u8]>>,
     numbers: HashTable<u32>,
     hasher: RandomState,
-    by_topic: BTreeSet<(Topic, u32)>,
-    by_watcher: BTreeSet<(u32, Topic)>,
+    /// For each path, one tagged watcher or none.
+    first: Vec<Tagged>,
+    /// The others, as a tagged path and a watcher.
+    others: BTreeSet<(Tagged, u32)>,
+    watchers: Vec<Watcher>,
+    len: usize,
     recursive: usize,
 }
 
 impl Watches {
     /// How many watches there are.
     pub fn len(&self) -> usize {
-        self.by_topic.len()
+        self.len
     }
 
     /// Whether there are none.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.by_topic.is_empty()
+        self.len == 0
+    }
+
+    /// How many paths are watched.
+    pub fn path_count(&self) -> usize {
+        self.paths.len()
+    }
+
+    /// About how much memory a watcher's watches would take if they shared no path with others.
+    #[inline]
+    pub fn bytes_of(&self, watcher: u32) -> usize {
+        self.watchers.get(watcher as usize).map_or(0, |watcher| watcher.bytes)
+    }
+
+    /// The paths that `watcher` watches, each once.
+    pub fn paths_of(&self, watcher: u32) -> impl Iterator<Item = &[u8]> {
+        let watched = self.watchers.get(watcher as usize).into_iter().flat_map(|one| &one.watched);
+        let (numbers, mut last) = (watched.map(|tagged| Tagged(tagged).split().0), None);
+        numbers.filter(move |&n| last.replace(n) != Some(n)).map(|n| &*self.paths[n as usize])
     }
 
     /// Sets a watch, unless it is set already.
     pub fn add(&mut self, watcher: u32, path: &[u8], kind: WatchKind) {
-        let number = self.number(path).unwrap_or_else(|| {
-            let Self { paths, numbers, hasher, .. } = self;
-            let number = paths.insert(path.into());
-            numbers.insert_unique(hasher.hash_one(path), number as u32, |&n| {
-                hasher.hash_one(&*paths[n as usize])
-            });
-            number
-        });
-        if self.by_topic.insert((topic(number, kind), watcher)) {
-            self.by_watcher.insert((watcher, topic(number, kind)));
-            self.recursive += usize::from(kind == Recursive);
+        let number = self.number(path).unwrap_or_else(|| self.intern(path));
+        self.watchers.resize_with(self.watchers.len().max(watcher as usize + 1), Watcher::default);
+        let own = &mut self.watchers[watcher as usize];
+        if !own.watched.insert(Tagged::new(number, kind).0) {
+            return;
         }
+        own.bytes += OVERHEAD + path.len();
+        match &mut self.first[number as usize] {
+            free @ &mut Tagged::NONE => *free = Tagged::new(watcher, kind),
+            _ => _ = self.others.insert((Tagged::new(number, kind), watcher)),
+        }
+        self.len += 1;
+        self.recursive += usize::from(kind == Recursive);
     }
 
     /// Whether a watch is set.
     pub fn contains(&self, watcher: u32, path: &[u8], kind: WatchKind) -> bool {
-        self.number(path)
-            .is_some_and(|number| self.by_topic.contains(&(topic(number, kind), watcher)))
+        let known = self.watchers.get(watcher as usize).zip(self.number(path));
+        known.is_some_and(|(own, number)| own.watched.contains(Tagged::new(number, kind).0))
     }
 
     /// Removes a watch, and says whether it was set.
     pub fn remove(&mut self, watcher: u32, path: &[u8], kind: WatchKind) -> bool {
-        self.number(path).is_some_and(|number| self.unlink(watcher, topic(number, kind)))
+        let number = self.number(path).filter(|_| self.contains(watcher, path, kind));
+        number.map(|number| self.unlink(watcher, number, kind)).is_some()
     }
 
     /// Removes all of one watcher's watches.
     pub fn forget(&mut self, watcher: u32) {
-        while let Some(&(_, topic)) =
-            self.by_watcher.range((watcher, 0)..=(watcher, Topic::MAX)).next()
+        let Some(own) = self.watchers.get_mut(watcher as usize) else { return };
+        for (number, kind) in std::mem::take(&mut own.watched).iter().map(|one| Tagged(one).split())
         {
-            self.unlink(watcher, topic);
+            self.unlink(watcher, number, kind);
         }
     }
 
@@ -103,52 +148,64 @@ impl Watches {
         if let Some(number) = self.number(path) {
             for &kind in kinds {
                 let start = watchers.len();
-                watchers.extend(self.watchers(topic(number, kind)));
+                watchers.extend(self.watchers_of(number, kind));
                 if matches!(kind, Data | Children) {
                     watchers[start..]
                         .iter()
-                        .for_each(|&watcher| _ = self.unlink(watcher, topic(number, kind)));
+                        .for_each(|&watcher| self.unlink(watcher, number, kind));
                 }
             }
         }
         if self.recursive > 0 && kinds.contains(&Recursive) {
-            let parent =
-                |&path: &_| path::split(path).filter(|_| path != b"/").map(|(parent, _)| parent);
-            let ancestors =
-                std::iter::successors(parent(&path), parent).filter_map(|above| self.number(above));
-            watchers.extend(ancestors.flat_map(|number| self.watchers(topic(number, Recursive))));
+            let ancestors = path::lineage(path).skip(1).filter_map(|above| self.number(above));
+            watchers.extend(ancestors.flat_map(|number| self.watchers_of(number, Recursive)));
         }
         watchers.sort_unstable();
         watchers.dedup();
         watchers
     }
 
-    fn number(&self, path: &[u8]) -> Option<usize> {
-        let found =
-            self.numbers.find(self.hasher.hash_one(path), |&n| *self.paths[n as usize] == *path);
-        found.map(|&number| number as usize)
+    fn number(&self, path: &[u8]) -> Option<u32> {
+        self.numbers
+            .find(self.hasher.hash_one(path), |&n| *self.paths[n as usize] == *path)
+            .copied()
     }
 
-    fn watchers(&self, topic: Topic) -> impl Iterator<Item = u32> {
-        self.by_topic.range((topic, 0)..=(topic, u32::MAX)).map(|&(_, watcher)| watcher)
+    fn intern(&mut self, path: &[u8]) -> u32 {
+        let Self { paths, numbers, hasher, first, .. } = self;
+        let number = paths.insert(path.into());
+        let rehash = |&n: &u32| hasher.hash_one(&*paths[n as usize]);
+        numbers.insert_unique(hasher.hash_one(path), number as u32, rehash);
+        first.resize(first.len().max(number + 1), Tagged::NONE);
+        number as u32
     }
 
-    fn unlink(&mut self, watcher: u32, watched: Topic) -> bool {
-        if !self.by_topic.remove(&(watched, watcher)) {
-            return false;
+    fn watchers_of(&self, number: u32, kind: WatchKind) -> impl Iterator<Item = u32> {
+        let first = Some(self.first[number as usize]).filter(|&first| first != Tagged::NONE);
+        let first = first.map(Tagged::split).filter(|first| first.1 == kind).map(|first| first.0);
+        let watched = Tagged::new(number, kind);
+        first
+            .into_iter()
+            .chain(self.others.range((watched, 0)..=(watched, u32::MAX)).map(|other| other.1))
+    }
+
+    /// The watch must be set.
+    fn unlink(&mut self, watcher: u32, number: u32, kind: WatchKind) {
+        let (own, first) = (&mut self.watchers[watcher as usize], &mut self.first[number as usize]);
+        own.watched.remove(Tagged::new(number, kind).0);
+        own.bytes -= OVERHEAD + self.paths[number as usize].len();
+        self.len -= 1;
+        self.recursive -= usize::from(kind == Recursive);
+        if *first == Tagged::new(watcher, kind) {
+            *first = Tagged::NONE;
+        } else {
+            self.others.remove(&(Tagged::new(number, kind), watcher));
         }
-        self.by_watcher.remove(&(watcher, watched));
-        let number = watched as usize >> 2;
-        self.recursive -= usize::from(watched == topic(number, Recursive));
-        let on_path = (topic(number, Data), 0)..=(topic(number, Recursive), u32::MAX);
-        if self.by_topic.range(on_path).next().is_none() {
-            let hash = self.hasher.hash_one(&*self.paths.remove(number));
-            let _ = self
-                .numbers
-                .find_entry(hash, |&n| n as usize == number)
-                .map(|entry| entry.remove());
+        let on_path = (Tagged::new(number, Data), 0)..=(Tagged::new(number, Recursive), u32::MAX);
+        if *first == Tagged::NONE && self.others.range(on_path).next().is_none() {
+            let hash = self.hasher.hash_one(&*self.paths.remove(number as usize));
+            let _ = self.numbers.find_entry(hash, |&n| n == number).map(|entry| entry.remove());
         }
-        true
     }
 }
 
@@ -165,7 +222,45 @@ mod tests {
 
         assert_eq!(watches.fire(EventKind::Deleted, b"/a"), [1, 2]);
         assert_eq!(watches.fire(EventKind::Created, b"/a"), []);
+        assert_eq!((watches.bytes_of(1), watches.bytes_of(2)), (0, 0));
         assert!(watches.is_empty() && watches.paths.is_empty() && watches.numbers.is_empty());
+    }
+
+    #[test]
+    fn watches_behave_like_a_set() {
+        let (mut random, mut watches, mut model) = (
+            fastrand::Rng::with_seed(1),
+            Watches::default(),
+            BTreeSet::<(u32, [u8; 2], usize)>::new(),
+        );
+        for _ in 0..20_000 {
+            let (watcher, path, kind) =
+                (random.u32(..4), [b'/', random.u8(b'a'..b'e')], random.usize(..3));
+            let (watch, kinds) = ((watcher, path, kind), [Data, Children, Persistent]);
+            match random.u8(..10) {
+                0 => {
+                    watches.forget(watcher);
+                    model.retain(|&(other, ..)| other != watcher);
+                }
+                1 => {
+                    let hit = model
+                        .iter()
+                        .filter(|&&(_, at, kind)| at == path && kinds[kind] != Children);
+                    let told: BTreeSet<_> = hit.map(|&(watcher, ..)| watcher).collect();
+                    assert!(watches.fire(EventKind::DataChanged, &path).into_iter().eq(told));
+                    model.retain(|&(_, at, kind)| at != path || kinds[kind] != Data);
+                }
+                2 | 3 => {
+                    assert_eq!(watches.remove(watcher, &path, kinds[kind]), model.remove(&watch))
+                }
+                _ => {
+                    watches.add(watcher, &path, kinds[kind]);
+                    model.insert(watch);
+                }
+            }
+            let paths: BTreeSet<_> = model.iter().map(|&(_, path, _)| path).collect();
+            assert_eq!((watches.len(), watches.path_count()), (model.len(), paths.len()));
+        }
     }
 
     #[test]

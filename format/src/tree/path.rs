@@ -44,6 +44,12 @@ pub fn split(path: &[u8]) -> Option<(&[u8], &[u8])> {
     Some((&path[..slash.max(1)], &path[slash + 1..]))
 }
 
+/// `path` itself, then each path above it, up to the root's.
+#[inline]
+pub fn lineage(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::successors(Some(path), |&path| Some(split(path).filter(|_| path != b"/")?.0))
+}
+
 /// Extends `path` to its child `name`.
 pub fn push(path: &mut Vec<u8>, name: &[u8]) {
     if path != b"/" {

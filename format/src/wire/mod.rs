@@ -5,7 +5,7 @@ mod reply;
 mod request;
 
 pub use reply::Reply;
-pub use request::{Connect, Op, Paths, Query, Read, Request, Rewatch};
+pub use request::{Connect, Header, Op, Paths, Query, Read, Request, Rewatch};
 
 /// The largest request that ZooKeeper takes unless `jute.maxbuffer` says otherwise.
 pub const DEFAULT_MAX_FRAME: usize = (1 << 20) - 1;
@@ -27,6 +27,7 @@ pub mod opcode {
     pub const CHECK: i32 = 13;
     pub const MULTI: i32 = 14;
     pub const CREATE2: i32 = 15;
+    pub const RECONFIG: i32 = 16;
     pub const CHECK_WATCHES: i32 = 17;
     pub const REMOVE_WATCHES: i32 = 18;
     pub const CREATE_CONTAINER: i32 = 19;
@@ -34,6 +35,7 @@ pub mod opcode {
     pub const MULTI_READ: i32 = 22;
     pub const AUTH: i32 = 100;
     pub const SET_WATCHES: i32 = 101;
+    pub const SASL: i32 = 102;
     pub const GET_EPHEMERALS: i32 = 103;
     pub const GET_ALL_CHILDREN_NUMBER: i32 = 104;
     pub const SET_WATCHES2: i32 = 105;
@@ -78,6 +80,12 @@ pub enum Code {
     NotReadOnly = -119,
     #[error("there is no such watch")]
     NoWatcher = -121,
+    #[error("the ensemble's members cannot be changed")]
+    ReconfigDisabled = -123,
+    #[error("the server requires authentication")]
+    AuthRequired = -124,
+    #[error("a quota's hard limit does not allow it")]
+    QuotaExceeded = -125,
 }
 
 /// What a watch reports, with ZooKeeper's numbers.

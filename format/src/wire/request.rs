@@ -134,6 +134,15 @@ pub struct Rewatch<'a> {
 /// A list of paths.
 pub type Paths<'a> = Vec<&'a [u8]>;
 
+/// What every frame after the first starts with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header {
+    /// The client's number for the request, which the reply repeats.
+    pub xid: i32,
+    /// One of [`opcode`](super::opcode).
+    pub opcode: i32,
+}
+
 /// Any frame after the first.
 #[derive(Clone)]
 #[expect(missing_docs)]
@@ -145,19 +154,21 @@ pub enum Request<'a> {
         scheme: &'a [u8],
         credentials: &'a [u8],
     },
+    /// The next step of a SASL exchange.
+    Sasl(&'a [u8]),
+    Reconfig,
     CloseSession,
     /// An opcode that this release does not know.
     Unknown(i32),
 }
 
 impl<'a> Request<'a> {
-    /// Decodes a frame's body into its xid, which the reply repeats, and the request. Without an
-    /// xid and an opcode there is nothing to reply to, and the result is `None`.
+    /// Decodes a frame's body. Without a header there is nothing to reply to, and it is `None`.
     #[inline]
-    pub fn decode(body: &'a [u8]) -> Option<(i32, Result<Self, Malformed>)> {
+    pub fn decode(body: &'a [u8]) -> Option<(Header, Result<Self, Malformed>)> {
         let mut reader = Reader::new(body);
         let (xid, opcode) = (reader.int().ok()?, reader.int().ok()?);
-        Some((xid, Self::read(opcode, &mut reader)))
+        Some((Header { xid, opcode }, Self::read(opcode, &mut reader)))
     }
 
     #[inline]
@@ -199,6 +210,8 @@ impl<'a> Request<'a> {
                 let _type = r.int()?;
                 return Ok(Self::Auth { scheme: r.text()?, credentials: r.text()? });
             }
+            SASL => return r.text().map(Self::Sasl),
+            RECONFIG => return Ok(Self::Reconfig),
             CLOSE_SESSION => return Ok(Self::CloseSession),
             _ => return Ok(Self::Unknown(opcode)),
         }))

@@ -46,9 +46,13 @@ impl AwakeClock {
         self.awake.as_millis() as u64
     }
 
+    /// How long it is from the last reading to `millis`.
+    pub fn until(&self, millis: u64) -> Duration {
+        Duration::from_millis(millis).saturating_sub(self.awake)
+    }
+
     /// When to read it next, so as to see it reach `millis`.
     pub fn next_reading(&self, millis: u64) -> Instant {
-        self.last_reading
-            + Duration::from_millis(millis).saturating_sub(self.awake).min(self.longest_gap / 2)
+        self.last_reading + self.until(millis).min(self.longest_gap / 2)
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use treering_format::tree::{Session, Stat, path};
 use treering_format::wire::Code;
 use treering_log::{Position, Tailer};
-use treering_tree::{Caller, Credentials, Node, Refusal, Tree, WatchKind};
+use treering_tree::{Caller, Credentials, Node, Refusal, Rules, Tree, WatchKind};
 
 use super::watch::Watchers;
 use super::{Create, Done, Keeper, Now, Op, Timing, Watch};
@@ -174,7 +174,7 @@ impl TreeStore {
         {
             return Pending::ready(Err(refused(Code::BadArguments, ops[op].path(), op)));
         }
-        let caller = Caller { session, credentials: Credentials::SUPER, may_use_ttl: true };
+        let caller = Caller { session, credentials: Credentials::SUPER, rules: Rules::default() };
         let (wire_ops, now): (Vec<_>, _) =
             (ops.iter().map(|op| op.to_wire()).collect(), Now::read());
         let decide = |core: &mut Embedded| {

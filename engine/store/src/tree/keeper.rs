@@ -8,7 +8,7 @@ use subtle::ConstantTimeEq;
 use treering_format::tree::Session;
 use treering_format::wire::Op;
 use treering_log::Platform;
-use treering_tree::{Caller, Credentials, Expiry, Outcome, Refusal, Tree};
+use treering_tree::{Caller, Credentials, Expiry, Outcome, Refusal, Rules, Tree};
 
 use super::clock::{AwakeClock, Now};
 use super::with_zxids;
@@ -83,6 +83,16 @@ impl Keeper {
     #[inline]
     pub fn tree(&self) -> &Tree {
         self.engine.machine()
+    }
+
+    /// The last transaction that has been decided, unless it has been applied too.
+    pub fn awaited(&self) -> Option<u64> {
+        Some(self.tree().decided_zxid()).filter(|&decided| decided > self.tree().zxid())
+    }
+
+    /// The live sessions, each with how long it may stay silent.
+    pub fn time_left(&self) -> impl Iterator<Item = (u64, Duration)> {
+        self.expiry.deadlines().map(|(due, session)| (session, self.clock.until(due)))
     }
 
     /// Decides `ops` as one transaction: see [`Tree::decide`]. A full disk is an error, and leaves
@@ -172,7 +182,8 @@ impl Keeper {
     fn reap(&mut self, now: Now) -> Result<()> {
         let paths = self.tree().reapable_after(&self.reaped_through).take(CHORES_PER_STEP);
         let mut paths: Vec<Vec<u8>> = paths.map(Vec::from).collect();
-        let caller = Caller { session: 0, credentials: Credentials::SUPER, may_use_ttl: true };
+        let caller =
+            Caller { session: 0, credentials: Credentials::SUPER, rules: Rules::default() };
         for path in &paths {
             if self.tree().is_due_for_reaping(path, now.unix_ms) && self.engine.check_room().is_ok()
             {

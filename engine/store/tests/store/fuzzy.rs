@@ -6,7 +6,7 @@ use treering_store::log::sim::{SimDisk, Stepper};
 use treering_store::snapshot::Snapshot;
 use treering_store::tree::{Keeper, Now, Timing, Tree};
 use treering_store::{Options, Result, Scope, log, transactions};
-use treering_tree::{Caller, Credentials};
+use treering_tree::{Caller, Credentials, Rules};
 
 use crate::{DIR, PATIENCE, image, on};
 
@@ -36,8 +36,11 @@ impl Bench {
 
     /// Commits `ops` without moving a snapshot on, and says whether they succeeded.
     fn write(&mut self, ops: &[Op<'_>]) -> Result<bool> {
-        let caller =
-            Caller { session: self.session, credentials: Credentials::SUPER, may_use_ttl: false };
+        let caller = Caller {
+            session: self.session,
+            credentials: Credentials::SUPER,
+            rules: Rules::default(),
+        };
         let verdict = self.keeper.write(&caller, ops, self.now(), |_, _| ())?;
         self.keeper.engine.drain(self.stepper.now(), |_, ()| ())?;
         Ok(verdict.is_ok())
