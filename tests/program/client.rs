@@ -28,7 +28,7 @@ impl Request {
         self.int(bytes.as_ref().len() as i32).raw(bytes.as_ref())
     }
 
-    fn raw(mut self, bytes: &[u8]) -> Self {
+    pub fn raw(mut self, bytes: &[u8]) -> Self {
         self.0.extend(bytes);
         self
     }
@@ -57,6 +57,21 @@ pub fn watch(path: &str) -> Request {
 
 pub fn set(path: &str, data: impl AsRef<[u8]>) -> Request {
     Request::new(5).bytes(path).bytes(data).int(-1)
+}
+
+pub fn watch_for(path: &str) -> Request {
+    Request::new(3).bytes(path).raw(&[1])
+}
+
+pub fn list(path: &str) -> Request {
+    Request::new(8).bytes(path).raw(&[0])
+}
+
+pub fn multi(operations: impl IntoIterator<Item = Request>) -> Request {
+    let all = operations.into_iter().fold(Request::new(14), |all, Request(one)| {
+        all.raw(&one[..4]).raw(&[0]).int(-1).raw(&one[4..])
+    });
+    all.int(-1).raw(&[1]).int(-1)
 }
 
 pub fn ping() -> Request {
@@ -148,6 +163,17 @@ impl Client {
     #[track_caller]
     pub fn must(&mut self, request: Request) {
         assert_eq!(self.call(request).error, 0);
+    }
+
+    /// Pipelines any number of requests, and returns how many were answered with `error`.
+    pub fn count(&mut self, error: i32, requests: impl IntoIterator<Item = Request>) -> usize {
+        let (mut requests, mut count) = (requests.into_iter().peekable(), 0);
+        while requests.peek().is_some() {
+            let first = self.xid;
+            self.send(requests.by_ref().take(2000)).unwrap();
+            count += (first..self.xid).filter(|_| self.receive().unwrap().error == error).count();
+        }
+        count
     }
 
     pub fn is_disconnected(&mut self) -> bool {

@@ -39,6 +39,10 @@ impl Home {
         Self { dir, data }
     }
 
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.dir.path().join(name), contents).unwrap();
+    }
+
     pub fn serve(&self) -> Server {
         Server::start(treering().args(["serve", "--config", "zoo.cfg"]), self.dir.path())
     }
@@ -73,6 +77,8 @@ pub struct Run {
 pub struct Server {
     child: Child,
     pub address: String,
+    /// The last that it names, which is the one for TLS if there is one.
+    pub secure_address: String,
     pub greeting: String,
     messages: PathBuf,
 }
@@ -90,9 +96,11 @@ impl Server {
             .take(3)
             .map(Result::unwrap)
             .collect();
-        let address =
-            lines.first().and_then(|line| line.rsplit(' ').next()).unwrap_or_default().into();
-        let server = Self { child, address, greeting: lines.join("\n"), messages };
+        let words = lines.first().into_iter().flat_map(|line| line.split(' '));
+        let addresses: Vec<_> = words.filter(|word| word.contains(':')).map(String::from).collect();
+        let [address, secure_address] = [addresses.first(), addresses.last()]
+            .map(|address| address.cloned().unwrap_or_default());
+        let server = Self { child, address, secure_address, greeting: lines.join("\n"), messages };
         assert!(!lines.is_empty(), "it did not start: {}", server.messages());
         server
     }
@@ -115,8 +123,27 @@ impl Server {
         answer
     }
 
+    /// One of the figures that `mntr` gives.
+    #[track_caller]
+    pub fn figure(&self, name: &str) -> u64 {
+        let (answer, start) = (self.ask("mntr"), format!("zk_{name}\t"));
+        answer.lines().find_map(|line| line.strip_prefix(&start)?.parse().ok()).expect(&answer)
+    }
+
+    /// The most memory that it has had.
+    pub fn peak_megabytes(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let kilobytes =
+            status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        kilobytes.unwrap().trim().parse::<u64>().unwrap() * 1024 / 1_000_000
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        kill_process(self.pid(), signal).unwrap();
     }
 
     pub fn wait(&mut self) -> ExitStatus {

@@ -5,6 +5,11 @@
 mod client;
 mod crashes;
 mod harness;
+mod pressure;
+mod protocol;
+mod quotas;
 mod root;
+mod security;
 mod serving;
 mod tools;
+mod words;

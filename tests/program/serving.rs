@@ -31,6 +31,27 @@ fn with_no_configuration_it_keeps_data_beside_it_and_says_how_to_connect() {
 }
 
 #[test]
+fn a_check_names_every_mistake_and_starts_nothing() {
+    let check = ["serve", "--config", "zoo.cfg", "--check"];
+    let home = Home::new("tickTime=2s\nsnapCont=5\ninitLimit=10\nmaxClientCnxns=many");
+    let run = home.run(&check);
+    assert_eq!(run.code, Some(2));
+    for finding in [
+        r#"line 4: tickTime is "2s""#,
+        "line 5: snapCont is not a key; did you mean snapCount?",
+        "no effect here: initLimit",
+        r#"line 7: maxClientCnxns is "many""#,
+    ] {
+        assert!(run.err.contains(finding), "{run:?}");
+    }
+
+    let home = Home::new("tickTime=500");
+    let run = home.run(&check);
+    assert!(run.code == Some(0) && run.out.contains("maxSessionTimeout=10000\n"), "{run:?}");
+    assert!(!home.data.exists());
+}
+
+#[test]
 fn a_second_server_on_the_directory_is_told_that_it_is_in_use() {
     let home = Home::new("");
     let _first = home.serve();
@@ -208,9 +229,7 @@ fn the_operator_is_warned_long_before_a_counter_passes_31_bits() {
     Store::<Tree>::open(&home.data).unwrap().write(&txn).wait().unwrap();
 
     let server = home.serve();
-    assert!(
-        server.ask("mntr").ends_with(&format!("treering_unmerged_log_bytes\t{}\n", txn.len() + 1))
-    );
+    assert_eq!(server.figure("treering_unmerged_log_bytes"), txn.len() as u64 + 1);
     let mut client = Client::new(&server);
     client.must(create("/n-", "", SEQUENTIAL));
     client.must(set("/old", ""));

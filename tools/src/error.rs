@@ -14,8 +14,12 @@ pub enum Error {
     Store(#[from] StoreError),
     #[error(transparent)]
     Service(treering_service::Error),
-    #[error("{}: {cause}", file.display())]
-    Config { file: PathBuf, cause: treering_service::ConfigError },
+    #[error(
+        "{} cannot be used:{}",
+        file.display(),
+        causes.iter().map(|cause| format!("\n  {cause}")).collect::<String>()
+    )]
+    Config { file: PathBuf, causes: Vec<treering_service::ConfigError> },
     #[error("{} is not a treering data directory, log directory, segment or snapshot", .0.display())]
     Unrecognised(PathBuf),
     #[error("{} holds {}, which only the program that wrote it can merge", .0.display(), .1)]

@@ -29,18 +29,25 @@ pub struct Args {
     /// Where to take clients [default: 127.0.0.1:2181]
     #[arg(long, value_name = "HOST:PORT")]
     listen: Option<Listen>,
+    /// Read the configuration and the files that it names, say what is wrong, and do not start
+    #[arg(long)]
+    check: bool,
 }
 
 pub fn run(args: Args) -> Result {
     crate::report_from(tracing::Level::INFO);
     let mut config = match &args.config {
         Some(file) => read_config(file, args.data_dir)?,
-        None => Config {
-            data_dir: args.data_dir.unwrap_or(Config::default().data_dir),
-            ..Config::default()
-        },
+        None => {
+            let mut config = Config::default();
+            config.data_dir = args.data_dir.unwrap_or(config.data_dir);
+            config
+        }
     };
-    config.listen = args.listen.unwrap_or(config.listen);
+    config.listen = args.listen.or(config.listen);
+    if args.check {
+        return Ok(write!(io::stdout(), "{config}")?);
+    }
     config.max_connections = config.max_connections.min(descriptors_for_clients());
 
     let (began, data_dir) = (Instant::now(), config.data_dir.clone());
@@ -48,7 +55,7 @@ pub fn run(args: Args) -> Result {
     let server = Server::start(config)?;
     stopper.get_or_init(|| server.stopper());
     // A server does not stop because nobody reads its greeting.
-    let _ = greet(&server, server.address()?, &data_dir, began);
+    let _ = greet(&server, &server.addresses()?, &data_dir, began);
     server.run()?;
     tracing::info!("stopped cleanly");
     Ok(())
@@ -73,16 +80,9 @@ fn stop_on_signals() -> io::Result<Arc<OnceLock<Stopper>>> {
 
 fn read_config(file: &Path, data_dir: Option<PathBuf>) -> Result<Config> {
     let contents = std::fs::read(file).map_err(LogError::io("read", file))?;
-    let (config, unused) = Config::from_zoo_cfg(&contents, data_dir)
-        .map_err(|cause| Error::Config { file: file.into(), cause })?;
-    if !unused.is_empty() {
-        tracing::warn!(
-            "{}: these keys have no effect here: {}",
-            file.display(),
-            unused.join(", ").escape_debug()
-        );
-    }
-    Ok(config)
+    let (config, remarks) = Config::from_zoo_cfg(&contents, data_dir);
+    remarks.iter().for_each(|remark| tracing::warn!("{}: {remark}", file.display()));
+    config.map_err(|causes| Error::Config { file: file.into(), causes })
 }
 
 /// Raises the limit on open files as far as it goes.
@@ -94,18 +94,27 @@ fn descriptors_for_clients() -> usize {
         .map_or(usize::MAX, |files| files.saturating_sub(RESERVED_FILES).max(1) as usize)
 }
 
-fn greet(server: &Server, address: SocketAddr, data_dir: &Path, began: Instant) -> io::Result<()> {
-    let tree = server.tree();
-    let reachable = if address.ip().is_unspecified() {
-        (Ipv4Addr::LOCALHOST, address.port()).into()
-    } else {
-        address
+fn greet(
+    server: &Server,
+    addresses: &[(SocketAddr, bool)],
+    data_dir: &Path,
+    began: Instant,
+) -> io::Result<()> {
+    let (tree, Some(&(mut reachable, _))) = (server.tree(), addresses.first()) else {
+        return Ok(());
+    };
+    if reachable.ip().is_unspecified() {
+        reachable.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    let name = |&(address, is_secure): &_| {
+        format!("{address}{}", if is_secure { " with TLS" } else { "" })
     };
     writeln!(
         io::stdout(),
-        "treering {version} is serving on {address}\n  \
+        "treering {version} is serving on {addresses}\n  \
          data     {data_dir} ({nodes} nodes, {sessions} sessions, zxid {zxid:#x}, opened in {took} ms)\n  \
          connect  zkCli.sh -server {reachable}",
+        addresses = addresses.iter().map(name).collect::<Vec<_>>().join(" and on "),
         version = env!("CARGO_PKG_VERSION"),
         data_dir = std::path::absolute(data_dir)?.display(),
         nodes = tree.node_count(),

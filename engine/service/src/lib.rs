@@ -4,17 +4,19 @@
 //! back with no hand-off. Follow one through `server`, `client::intake`, `client::write` and, once
 //! it is durable, `client::release`.
 
+mod auth;
 mod client;
 mod config;
 mod listener;
 mod pace;
 mod server;
 mod stats;
+mod tls;
 mod words;
 
 use std::io;
 
-pub use config::{Config, ConfigError, Listen};
+pub use config::{Config, ConfigError, Listen, Remark};
 pub use server::{Server, Stopper};
 
 /// Why a server could not start, or had to stop.

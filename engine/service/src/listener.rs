@@ -6,15 +6,24 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use mio::net::TcpListener;
 use socket2::{Domain, Socket, Type};
 
-use crate::Listen;
+use crate::{Error, Listen, Result};
 
 const BACKLOG: i32 = 4096;
 
 /// A port that is ours, and refuses connections until there is a state to serve.
-pub(crate) struct Bound(Socket);
+pub(crate) struct Bound(Socket, Listen);
 
 impl Bound {
-    pub fn new(listen: &Listen) -> io::Result<Self> {
+    /// If `listen` asks for any port, it is told which it got.
+    pub fn new(listen: &mut Listen) -> Result<Self> {
+        let bound = Self::bind(listen).and_then(|socket| Ok((socket.local_addr()?, socket)));
+        let (address, socket) =
+            bound.map_err(|cause| Error::Listen { address: listen.clone(), cause })?;
+        listen.port = address.as_socket().map_or(listen.port, |address| address.port());
+        Ok(Self(socket, listen.clone()))
+    }
+
+    fn bind(listen: &Listen) -> io::Result<Socket> {
         let mut addresses: Vec<SocketAddr> = match &listen.host {
             Some(host) => (host.as_str(), listen.port).to_socket_addrs()?.collect(),
             None => vec![
@@ -34,7 +43,7 @@ impl Bound {
         bound
     }
 
-    fn to(address: SocketAddr) -> io::Result<Self> {
+    fn to(address: SocketAddr) -> io::Result<Socket> {
         let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
         if address.is_ipv6() {
             socket.set_only_v6(false)?;
@@ -42,11 +51,11 @@ impl Bound {
         socket.set_reuse_address(true)?;
         socket.set_nonblocking(true)?;
         socket.bind(&address.into())?;
-        Ok(Self(socket))
+        Ok(socket)
     }
 
-    pub fn listen(self) -> io::Result<TcpListener> {
-        self.0.listen(BACKLOG)?;
+    pub fn listen(self) -> Result<TcpListener> {
+        self.0.listen(BACKLOG).map_err(|cause| Error::Listen { address: self.1, cause })?;
         Ok(TcpListener::from_std(self.0.into()))
     }
 }

@@ -18,8 +18,8 @@ use crate::listener::Bound;
 use crate::pace::Pace;
 use crate::{Config, Error, Result};
 
-const LISTENER: Token = Token(usize::MAX);
-const BELL: Token = Token(usize::MAX - 1);
+const BELL: Token = Token(usize::MAX);
+const LISTENERS: Token = Token(usize::MAX - 1);
 const ACCEPTS_PER_TURN: usize = 64;
 /// How long accepting rests after a failure, such as running out of descriptors.
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
@@ -27,7 +27,8 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 /// A standalone server.
 pub struct Server {
     poll: Poll,
-    listener: TcpListener,
+    /// Each with whether it is the port for TLS.
+    listeners: Vec<(TcpListener, bool)>,
     /// When to accept without being prompted, because connections may be queued.
     accept_at: Option<Instant>,
     pace: Pace,
@@ -53,15 +54,20 @@ impl Stopper {
 
 impl Server {
     /// Recovers the store, and listens.
-    pub fn start(config: Config) -> Result<Self> {
-        let cannot_listen = |cause| Error::Listen { address: config.listen.clone(), cause };
-        let bound = Bound::new(&config.listen).map_err(cannot_listen)?;
+    pub fn start(mut config: Config) -> Result<Self> {
+        let ports = [(&mut config.listen, false), (&mut config.secure_listen, true)].into_iter();
+        let ports = ports.filter_map(|(listen, is_secure)| Some((listen.as_mut()?, is_secure)));
+        let bound = ports.map(|(listen, is_secure)| Ok((Bound::new(listen)?, is_secure)));
+        let bound = bound.collect::<Result<Vec<_>>>()?;
         refuse_zookeeper_files(&config)?;
         let keeper = Keeper::open(&config.data_dir, config.store.clone(), config.timing.clone())?;
-        let mut listener = bound.listen().map_err(cannot_listen)?;
 
-        let (poll, bell) = (Poll::new()?, keeper.engine.bell().clone());
-        poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
+        let (poll, bell, mut listeners) = (Poll::new()?, keeper.engine.bell().clone(), Vec::new());
+        for (port, is_secure) in bound {
+            let mut listener = port.listen()?;
+            poll.registry().register(&mut listener, LISTENERS, Interest::READABLE)?;
+            listeners.push((listener, is_secure));
+        }
         // Each ring is an edge, so the bell never has to be read.
         poll.registry().register(
             &mut SourceFd(&bell.as_fd().as_raw_fd()),
@@ -70,12 +76,15 @@ impl Server {
         )?;
         let stopper = Stopper { stopped: Arc::default(), bell };
         let (clients, pace) = (Clients::new(config), Pace::new(Instant::now()));
-        Ok(Self { poll, listener, accept_at: None, pace, keeper, clients, stopper })
+        Ok(Self { poll, listeners, accept_at: None, pace, keeper, clients, stopper })
     }
 
-    /// Where it listens.
-    pub fn address(&self) -> Result<SocketAddr> {
-        Ok(self.listener.local_addr()?)
+    /// Where it listens, with the port for TLS last. Each comes with whether it is that one.
+    pub fn addresses(&self) -> Result<Vec<(SocketAddr, bool)>> {
+        self.listeners
+            .iter()
+            .map(|(listener, is_secure)| Ok((listener.local_addr()?, *is_secure)))
+            .collect()
     }
 
     /// The committed state.
@@ -121,7 +130,7 @@ impl Server {
         for event in events {
             match event.token() {
                 BELL => {}
-                LISTENER => self.accept_at = self.accept_at.or(Some(now.instant)),
+                LISTENERS => self.accept_at = self.accept_at.or(Some(now.instant)),
                 Token(id) => {
                     self.clients.note_ready(id, event);
                     ready += 1;
@@ -129,7 +138,7 @@ impl Server {
             }
         }
         if self.accept_at.is_some_and(|at| at <= now.instant) {
-            self.accept(now.instant);
+            self.accept_at = self.accept(now);
         }
         self.clients.serve_ready(&mut self.keeper, now)?;
         self.commit_inline_if_quicker(now.instant)?;
@@ -138,7 +147,7 @@ impl Server {
         let stepped_at = Instant::now();
         let work = keeper.engine.step(stepped_at, |tree, ()| clients.release(tree, stepped_at))?;
         clients.send_all(keeper, now);
-        let sockets = clients.deadline(keeper, now.instant);
+        let sockets = clients.deadline(keeper, now);
         self.pace.note_turn(ready, now.instant, Instant::now());
         Ok([chores, work, sockets, self.accept_at].into_iter().flatten().min())
     }
@@ -153,20 +162,27 @@ impl Server {
         Ok(())
     }
 
-    fn accept(&mut self, now: Instant) {
-        for _ in 0..ACCEPTS_PER_TURN {
-            match self.listener.accept() {
-                Ok((socket, peer)) => self.clients.admit(socket, peer, self.poll.registry(), now),
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    return self.accept_at = None;
-                }
-                Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
-                Err(error) => {
-                    self.clients.complain(now, format_args!("cannot accept a connection: {error}"));
-                    return self.accept_at = Some(now + ACCEPT_RETRY);
+    /// Returns when to accept again without being prompted.
+    fn accept(&mut self, now: Now) -> Option<Instant> {
+        let Self { listeners, clients, poll, .. } = self;
+        let drain = |(listener, is_secure): &(TcpListener, bool)| {
+            for _ in 0..ACCEPTS_PER_TURN {
+                match listener.accept() {
+                    Ok(accepted) => clients.admit(accepted, *is_secure, poll.registry(), now),
+                    Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
+                    Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
+                    Err(error) => {
+                        clients.complain(
+                            now.instant,
+                            format_args!("cannot accept a connection: {error}"),
+                        );
+                        return Some(now.instant + ACCEPT_RETRY);
+                    }
                 }
             }
-        }
+            Some(now.instant)
+        };
+        listeners.iter().filter_map(drain).min()
     }
 }
 

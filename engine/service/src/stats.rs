@@ -2,26 +2,92 @@
 
 use std::time::{Duration, Instant};
 
+use treering_format::wire::Header;
+
+use crate::client::Connection;
+
+/// The server's.
 #[derive(Default)]
 pub(crate) struct Stats {
-    pub received: u64,
-    pub events: u64,
-    pub answered: u64,
-    /// How long replies have waited for the disk. One that did not wait counts as no time.
-    pub waited: Duration,
-    pub shortest_wait: Option<Duration>,
-    pub longest_wait: Duration,
+    pub traffic: Traffic,
+    /// Connections that were over a limit on their number.
+    pub rejected: u64,
+    /// Connections that cost too much.
+    pub dropped: u64,
+    pub failed_logins: u64,
+    pub failed_handshakes: u64,
+    pub expired_sessions: u64,
     /// When a read that did not have to wait was last answered.
     pub last_read: Option<Instant>,
 }
 
 impl Stats {
     #[inline]
-    pub fn note_answered(&mut self, waited: Duration) {
+    pub fn note_answered(&mut self, connection: &mut Connection, waited: Duration) {
+        let micros = waited.as_micros() as u64;
+        self.traffic.note_answered(micros);
+        connection.traffic.note_answered(micros);
+    }
+
+    pub fn note_event(&mut self, connection: &mut Connection) {
+        self.traffic.events += 1;
+        connection.traffic.events += 1;
+    }
+}
+
+/// What has passed since the last reset. A latency is how long a reply waited for the disk, in
+/// microseconds; one that did not wait counts as no time.
+#[derive(Default)]
+pub(crate) struct Traffic {
+    pub received: u64,
+    events: u64,
+    answered: u64,
+    waited: u64,
+    shortest: u64,
+    longest: u64,
+    latest: u64,
+}
+
+impl Traffic {
+    #[inline]
+    fn note_answered(&mut self, micros: u64) {
+        self.shortest = if self.answered == 0 { micros } else { self.shortest.min(micros) };
+        self.longest = self.longest.max(micros);
+        self.latest = micros;
+        self.waited += micros;
         self.answered += 1;
-        self.waited += waited;
-        self.shortest_wait =
-            Some(self.shortest_wait.map_or(waited, |shortest| shortest.min(waited)));
-        self.longest_wait = self.longest_wait.max(waited);
+    }
+
+    pub fn sent(&self) -> u64 {
+        self.answered + self.events
+    }
+
+    /// The least, the mean and the greatest latency, in milliseconds.
+    pub fn latencies_ms(&self) -> (u64, f64, u64) {
+        let mean = self.waited as f64 / self.answered.max(1) as f64;
+        (self.shortest / 1000, mean / 1000.0, self.longest / 1000)
+    }
+
+    pub fn latest_latency_ms(&self) -> u64 {
+        self.latest / 1000
+    }
+}
+
+/// What a connection did last. Times are milliseconds since 1970.
+#[derive(Default)]
+pub(crate) struct Activity {
+    pub established_ms: u64,
+    pub opcode: Option<i32>,
+    pub xid: i32,
+    pub replied_ms: u64,
+    /// The server's, at that reply.
+    pub zxid: u64,
+}
+
+impl Activity {
+    /// Pings and the like have fixed, negative xids.
+    #[inline]
+    pub fn note(&mut self, Header { xid, opcode }: Header) {
+        (self.opcode, self.xid) = (Some(opcode), if xid < 0 { self.xid } else { xid });
     }
 }

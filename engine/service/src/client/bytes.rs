@@ -4,6 +4,8 @@ use std::ops::Deref;
 
 /// An empty queue keeps this much memory at most.
 const KEPT: usize = 128 << 10;
+/// One that is nearly empty keeps this much.
+const KEPT_IN_USE: usize = 2 << 20;
 
 #[derive(Default)]
 pub(super) struct ByteQueue {
@@ -19,6 +21,17 @@ impl ByteQueue {
     }
 
     #[inline]
+    pub fn capacity(&self) -> usize {
+        self.bytes.capacity()
+    }
+
+    pub fn free_if_empty(&mut self) {
+        if self.is_empty() {
+            *self = Self::default();
+        }
+    }
+
+    #[inline]
     pub fn consume(&mut self, count: usize) {
         self.used += count;
         if self.used == self.bytes.len() {
@@ -27,6 +40,7 @@ impl ByteQueue {
             self.bytes.shrink_to(KEPT);
         } else if self.used > KEPT / 8 && self.used > self.bytes.len() / 2 {
             self.bytes.drain(..std::mem::take(&mut self.used));
+            self.bytes.shrink_to(KEPT_IN_USE.max(4 * self.bytes.len()));
         }
     }
 }

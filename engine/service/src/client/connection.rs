@@ -1,25 +1,25 @@
-//! One connection: its socket, its buffers and their limits.
+//! One connection: its buffers, and how far ahead of its replies it may get.
 
 use std::collections::VecDeque;
-use std::io::{self, ErrorKind, Read, Write};
-use std::net::IpAddr;
+use std::io;
+use std::net::SocketAddr;
 use std::time::Instant;
 
-use mio::event::Event;
-use mio::net::TcpStream;
 use treering_format::tree::Session;
+use treering_store::tree::Now;
 use treering_tree::Credentials;
 
 use super::bytes::ByteQueue;
+use super::pressure::{Footprint, Want};
+use super::transport::Transport;
+use super::weight;
+use crate::auth::sasl::Challenge;
+use crate::stats::{Activity, Traffic};
 
 /// No more requests are taken while this much is unsent or held.
 const CONGESTED_BYTES: usize = 1 << 20;
-/// Nor while this many reads are held, since each may have a large reply.
-const MAX_HELD_READS: usize = 128;
-/// Watch events and some held reads cannot wait, so a client that leaves this much unread is dropped.
-const MAX_UNSENT_BYTES: usize = 256 << 20;
 
-pub(super) enum Phase {
+pub(crate) enum Phase {
     /// Waiting for the first frame, until a deadline.
     Greeting(Instant),
     Serving(Session),
@@ -28,7 +28,7 @@ pub(super) enum Phase {
 }
 
 impl Phase {
-    pub fn deadline(&self) -> Option<Instant> {
+    pub(super) fn deadline(&self) -> Option<Instant> {
         if let Self::Greeting(deadline) | Self::Closing(deadline) = self {
             Some(*deadline)
         } else {
@@ -43,133 +43,125 @@ pub(super) struct Held {
     pub zxid: Option<u64>,
     /// The length of the reply or the request in `held_bytes`.
     pub len: usize,
+    pub weight: usize,
     pub since: Instant,
 }
 
-pub(super) struct Connection {
-    socket: TcpStream,
-    pub address: IpAddr,
+pub(crate) struct Connection {
+    pub(super) transport: Transport,
+    pub peer: SocketAddr,
     pub phase: Phase,
     /// The id of the session that it has or had, or 0.
     pub session: u64,
     /// The zxid that the last of its replies waits or waited for.
-    pub last_awaited: u64,
+    pub(super) last_awaited: u64,
     pub credentials: Credentials,
+    pub(super) challenge: Option<Challenge>,
     /// Requests that have been received and not taken.
-    pub input: ByteQueue,
-    pub output: ByteQueue,
-    pub held: VecDeque<Held>,
-    pub held_bytes: ByteQueue,
-    pub held_reads: usize,
+    pub(super) input: ByteQueue,
+    pub(super) output: ByteQueue,
+    pub(super) held: VecDeque<Held>,
+    pub(super) held_bytes: ByteQueue,
+    pub(super) held_weight: usize,
     /// Whether `input` may start with a whole frame.
-    pub has_frames: bool,
-    /// Readiness is reported only when it changes, so it is remembered here.
-    is_readable: bool,
-    is_writable: bool,
-    is_hung_up: bool,
-    pub is_queued_for_reading: bool,
-    pub is_queued_for_sending: bool,
+    pub(super) has_frames: bool,
+    /// What its next request waits for.
+    pub(super) wants: Option<Want>,
+    pub(super) footprint: Footprint,
+    /// When a request was last taken from it, or a byte sent to it.
+    pub(super) progressed: Instant,
+    pub(super) is_queued_for_reading: bool,
+    pub(super) is_queued_for_sending: bool,
+    pub traffic: Traffic,
+    pub activity: Activity,
 }
 
 impl Connection {
-    pub fn new(socket: TcpStream, address: IpAddr, deadline: Instant) -> Self {
+    pub(super) fn new(transport: Transport, peer: SocketAddr, deadline: Instant, now: Now) -> Self {
         Self {
-            socket,
-            address,
+            transport,
+            peer,
             phase: Phase::Greeting(deadline),
             session: 0,
             last_awaited: 0,
-            credentials: Credentials { address: Some(address), ..Credentials::default() },
+            credentials: Credentials { address: Some(peer.ip()), ..Credentials::default() },
+            challenge: None,
             input: ByteQueue::default(),
             output: ByteQueue::default(),
             held: VecDeque::new(),
             held_bytes: ByteQueue::default(),
-            held_reads: 0,
+            held_weight: 0,
             has_frames: false,
-            is_readable: false,
-            is_writable: true,
-            is_hung_up: false,
+            wants: None,
+            footprint: Footprint::default(),
+            progressed: now.instant,
             is_queued_for_reading: false,
             is_queued_for_sending: false,
+            traffic: Traffic::default(),
+            activity: Activity { established_ms: now.unix_ms, ..Activity::default() },
         }
     }
 
-    pub fn note_ready(&mut self, event: &Event) {
-        self.is_hung_up |= event.is_read_closed() || event.is_error();
-        self.is_readable |= event.is_readable() || self.is_hung_up;
-        self.is_writable |= event.is_writable() || self.is_hung_up;
+    /// How many of its requests have been taken and not answered.
+    pub fn outstanding(&self) -> usize {
+        self.held.len()
     }
 
     #[inline]
-    pub fn is_congested(&self) -> bool {
+    pub(super) fn hold(&mut self, held: Held) {
+        self.held_weight += held.weight;
+        self.held.push_back(held);
+    }
+
+    #[inline]
+    pub(super) fn is_congested(&self) -> bool {
         self.output.len() + self.held_bytes.len() >= CONGESTED_BYTES
-            || self.held_reads >= MAX_HELD_READS
+            || self.held_weight >= weight::FULL
     }
 
     /// Whether a held read may wait for the client to catch up. It may not if a later write would
     /// then be applied before it.
     #[inline]
-    pub fn may_pause_reads(&self, applied: u64) -> bool {
+    pub(super) fn may_pause_reads(&self, applied: u64) -> bool {
         self.output.len() >= CONGESTED_BYTES && self.last_awaited <= applied
     }
 
     /// Whether the next held request is a read that was paused, and can go on.
-    pub fn has_paused_read(&self) -> bool {
+    pub(super) fn has_paused_read(&self) -> bool {
         self.output.len() < CONGESTED_BYTES
             && self.held.front().is_some_and(|held| held.zxid.is_none())
     }
 
     #[inline]
-    pub fn is_overflowing(&self) -> bool {
-        self.output.len() > MAX_UNSENT_BYTES
-    }
-
-    #[inline]
     pub fn is_taking_requests(&self) -> bool {
-        !matches!(self.phase, Phase::Closing(_)) && !self.is_congested()
+        let is_waiting = match self.wants {
+            Some(Want::OwnReplies) => !self.held.is_empty(),
+            other => other.is_some(),
+        };
+        !matches!(self.phase, Phase::Closing(_)) && !self.is_congested() && !is_waiting
     }
 
-    pub fn can_take_requests(&self) -> bool {
-        (self.is_readable || self.has_frames) && self.is_taking_requests()
+    pub(super) fn can_take_requests(&self) -> bool {
+        (self.transport.is_readable || self.has_frames) && self.is_taking_requests()
     }
 
-    pub fn has_unsent(&self) -> bool {
-        !self.output.is_empty()
+    pub(super) fn has_unsent(&self) -> bool {
+        !self.output.is_empty() || self.transport.has_unsent()
     }
 
-    pub fn is_drained(&self) -> bool {
-        self.output.is_empty() && self.held.is_empty()
-    }
-
-    /// Reads once. `None` means that the client will send nothing more.
-    pub fn receive(&mut self, buffer: &mut [u8]) -> Option<usize> {
-        match self.socket.read(buffer) {
-            Ok(count @ 1..) => {
-                // A short read of a stream has emptied it (epoll(7)), but has not shown its end.
-                self.is_readable = count == buffer.len() || self.is_hung_up;
-                Some(count)
-            }
-            Err(error)
-                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
-            {
-                self.is_readable = error.kind() == ErrorKind::Interrupted;
-                Some(0)
-            }
-            Ok(0) | Err(_) => None,
-        }
+    pub(super) fn is_drained(&self) -> bool {
+        !self.has_unsent() && self.held.is_empty()
     }
 
     /// Sends until the socket is full, and returns how much went.
-    pub fn send(&mut self) -> io::Result<usize> {
-        let unsent = self.output.len();
-        while self.is_writable && self.has_unsent() {
-            match self.socket.write(&self.output) {
-                Ok(count) => self.output.consume(count),
-                Err(error) if error.kind() == ErrorKind::WouldBlock => self.is_writable = false,
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
-            }
+    #[inline]
+    pub(super) fn send(&mut self, zxid: u64, now: Now) -> io::Result<usize> {
+        let sent = self.transport.send(&self.output)?;
+        if sent > 0 {
+            self.output.consume(sent);
+            self.progressed = now.instant;
+            (self.activity.replied_ms, self.activity.zxid) = (now.unix_ms, zxid);
         }
-        Ok(unsent - self.output.len())
+        Ok(sent)
     }
 }

@@ -17,7 +17,7 @@ impl Clients {
         keeper: &mut Keeper,
         now: Now,
     ) -> Result<()> {
-        let (address, zxid) = (self.connections[id].address, keeper.tree().zxid());
+        let (peer, zxid) = (self.connections[id].peer, keeper.tree().zxid());
         let connect = match Connect::decode(body) {
             Ok(connect) if connect.last_zxid <= zxid => connect,
             refused => {
@@ -27,7 +27,7 @@ impl Clients {
                         format!("it has seen zxid {last_zxid:#x}, and this server is at {zxid:#x}")
                     },
                 );
-                self.complain(now.instant, format_args!("{address} is refused: {why}"));
+                self.complain(now.instant, format_args!("{peer} is refused: {why}"));
                 self.finish(id, now.instant);
                 return Ok(());
             }
@@ -39,7 +39,7 @@ impl Clients {
         };
         // Waiting for all that is decided lets a client see the writes from its last connection.
         let read_only = connect.read_only.map(|_| false);
-        self.reply_after(id, keeper.tree().decided_zxid(), zxid, now, |out| {
+        self.reply_after(id, keeper.awaited(), now, |out| {
             Reply::connected(out, session.as_ref(), read_only);
         });
         match session {

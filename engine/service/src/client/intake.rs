@@ -1,11 +1,15 @@
 //! Takes requests off the sockets, a fair share from each.
 
-use treering_format::wire::{Code, Reply, Request};
+use std::time::Duration;
+
+use treering_format::wire::{Code, Read, Reply, Request};
 use treering_store::tree::{Keeper, Now};
 
 use super::connection::{Held, Phase};
+use super::pressure::{ALLOWANCE, Want};
 use super::read::Reading;
-use super::{Clients, auth};
+use super::transport::End;
+use super::{Clients, weight};
 use crate::{Result, words};
 
 /// The most that is read from one connection in one turn.
@@ -13,20 +17,25 @@ pub(super) const TURN_BYTES: usize = 256 << 10;
 /// This much is worth a write of its own while other connections are still being served.
 pub(crate) const EARLY_FLUSH_BYTES: usize = 16 << 10;
 
+/// What became of a request.
+enum Intake {
+    /// It was taken, and used this much of the turn.
+    Taken(usize),
+    Waits(Want),
+}
+
 impl Clients {
     /// Gives each connection that has requests one turn.
     pub fn serve_ready(&mut self, keeper: &mut Keeper, now: Now) -> Result<()> {
         for _ in 0..self.readable.len() {
-            if keeper.engine.is_backlogged() {
-                self.excuse_unheard(keeper, now);
-                break;
-            }
             let Some(id) = self.readable.pop_front() else { break };
             let Some(connection) = self.connections.get_mut(id) else { continue };
             connection.is_queued_for_reading = false;
             if connection.can_take_requests() {
                 self.serve(id, keeper, now)?;
-                self.send(id, keeper, now);
+                if !self.drop_if_excessive(id, now.instant) {
+                    self.send(id, keeper, now);
+                }
             }
             if keeper.engine.unflushed_bytes() >= EARLY_FLUSH_BYTES {
                 keeper.engine.flush(now.instant)?;
@@ -35,26 +44,11 @@ impl Clients {
         Ok(())
     }
 
-    /// Those who wait for their turn keep their places and their sessions: the silence is ours.
-    fn excuse_unheard(&self, keeper: &mut Keeper, now: Now) {
-        for connection in self.readable.iter().filter_map(|&id| self.connections.get(id)) {
-            if let Phase::Serving(session) = &connection.phase {
-                keeper.touch(session, now);
-            }
-        }
-    }
-
     fn serve(&mut self, id: usize, keeper: &mut Keeper, now: Now) -> Result<()> {
-        let connection = &mut self.connections[id];
-        let received =
-            if connection.has_frames { Some(0) } else { connection.receive(&mut self.inbox) };
-        let Some(received) = received else {
-            self.finish(id, now.instant);
-            return Ok(());
-        };
+        let Some(received) = self.receive(id, keeper, now) else { return Ok(()) };
         // Most reads hold only whole frames, and those are used where they are.
         let (inbox, mut input) =
-            (std::mem::take(&mut self.inbox), std::mem::take(&mut connection.input));
+            (std::mem::take(&mut self.inbox), std::mem::take(&mut self.connections[id].input));
         let used = if input.is_empty() {
             let used = self.take_frames(id, &inbox[..received], keeper, now)?;
             input.tail().extend_from_slice(&inbox[used..received]);
@@ -69,11 +63,32 @@ impl Clients {
         (self.inbox, connection.input) = (inbox, input);
         if let (Phase::Serving(session), 1..) = (&connection.phase, used) {
             keeper.touch(session, now);
+            connection.progressed = now.instant;
+        }
+        if !connection.has_frames && connection.is_taking_requests() {
+            self.pressure.make_room(id, connection, keeper);
         }
         Ok(())
     }
 
-    /// Takes the whole frames in `bytes` until the connection or the disk is behind. Returns their length.
+    /// Reads into the inbox, unless there are frames to take first. `None` ends the turn.
+    #[inline]
+    fn receive(&mut self, id: usize, keeper: &Keeper, now: Now) -> Option<usize> {
+        let connection = &mut self.connections[id];
+        if connection.has_frames {
+            return Some(0);
+        }
+        let limit = self.pressure.make_room(id, connection, keeper)?.min(TURN_BYTES);
+        let received = connection.transport.receive(&mut self.inbox, limit);
+        if let Err(End::Tls(error)) = &received {
+            let peer = connection.peer;
+            self.complain(now.instant, format_args!("{peer} is refused: TLS failed: {error}"));
+            self.stats.failed_handshakes += 1;
+        }
+        received.inspect_err(|_| self.finish(id, now.instant)).ok()
+    }
+
+    /// Takes the whole frames in `bytes` until the turn is used up. Returns their length.
     fn take_frames(
         &mut self,
         id: usize,
@@ -81,39 +96,59 @@ impl Clients {
         keeper: &mut Keeper,
         now: Now,
     ) -> Result<usize> {
-        let mut rest = bytes;
-        let may_go_on = |clients: &Self, keeper: &Keeper| {
-            clients.connections[id].is_taking_requests() && !keeper.engine.is_backlogged()
-        };
-        while may_go_on(self, keeper)
-            && let Some((prefix, after)) = rest.split_first_chunk()
-        {
+        let (mut rest, mut used) = (bytes, 0);
+        let connection = &mut self.connections[id];
+        (connection.has_frames, connection.wants) = (false, None);
+        while let Some((prefix, after)) = rest.split_first_chunk() {
+            if used >= weight::FULL || !self.connections[id].is_taking_requests() {
+                self.connections[id].has_frames = true;
+                break;
+            }
             let len = u32::from_be_bytes(*prefix) as usize;
+            let is_first = matches!(self.connections[id].phase, Phase::Greeting(_));
+            if is_first {
+                self.identify(id);
+            }
             if len > self.config.max_frame {
-                self.refuse_frame(id, prefix, keeper, now);
+                self.refuse_frame(id, prefix, is_first, keeper, now);
                 break;
             }
             let Some((body, after)) = after.split_at_checked(len) else { break };
-            rest = after;
-            self.stats.received += 1;
-            match self.connections[id].phase {
-                Phase::Greeting(_) => self.greet(id, body, keeper, now)?,
-                _ => self.take_request(id, body, keeper, now)?,
+            let intake = match is_first {
+                true => self.greet(id, body, keeper, now).map(|()| Intake::Taken(0))?,
+                false => self.take_request(id, body, keeper, now)?,
+            };
+            let connection = &mut self.connections[id];
+            match intake {
+                Intake::Taken(weight) => {
+                    (rest, used) = (after, used + weight);
+                    connection.traffic.received += 1;
+                    self.stats.traffic.received += 1;
+                }
+                Intake::Waits(want) => self.pressure.defer(id, connection, want),
             }
         }
-        self.connections[id].has_frames = !may_go_on(self, keeper) && !rest.is_empty();
         Ok(bytes.len() - rest.len())
     }
 
-    fn refuse_frame(&mut self, id: usize, prefix: &[u8; 4], keeper: &Keeper, now: Now) {
-        let (address, limit) = (self.connections[id].address, self.config.max_frame);
-        let is_first = matches!(self.connections[id].phase, Phase::Greeting(_));
-        match is_first.then(|| words::answer(prefix, self, keeper)).flatten() {
+    fn refuse_frame(
+        &mut self,
+        id: usize,
+        prefix: &[u8; 4],
+        is_first: bool,
+        keeper: &Keeper,
+        now: Now,
+    ) {
+        let (peer, limit) = (self.connections[id].peer, self.config.max_frame);
+        match is_first.then(|| words::answer(prefix, id, self, keeper)).flatten() {
             Some(answer) => self.connections[id].output.tail().extend(answer.bytes()),
+            None if is_first && prefix.starts_with(b"\x16\x03") => {
+                self.complain(now.instant, format_args!("{peer} tries TLS on the plain port"))
+            }
             None => {
                 let len = u32::from_be_bytes(*prefix);
                 let complaint = format_args!(
-                    "{address} sent a frame of {len} bytes, over jute.maxbuffer ({limit})"
+                    "{peer} sent a frame of {len} bytes, over jute.maxbuffer ({limit})"
                 );
                 self.complain(now.instant, complaint);
             }
@@ -128,45 +163,78 @@ impl Clients {
         body: &[u8],
         keeper: &mut Keeper,
         now: Now,
-    ) -> Result<()> {
-        let Some((xid, request)) = Request::decode(body) else {
+    ) -> Result<Intake> {
+        let Some((header, request)) = Request::decode(body) else {
             self.finish(id, now.instant);
-            return Ok(());
+            return Ok(Intake::Taken(0));
         };
-        let (connection, zxid) = (&mut self.connections[id], keeper.tree().zxid());
+        let (connection, xid) = (&mut self.connections[id], header.xid);
+        let latest = keeper.tree().zxid().max(connection.last_awaited);
+        connection.activity.note(header);
         match request {
-            Ok(Request::Read(read)) if connection.held.is_empty() => {
-                let reading = Reading { tree: keeper.tree(), watches: &mut self.watches, id };
-                reading.answer(connection, xid, &read);
-                self.stats.note_answered(Default::default());
-                self.stats.last_read = Some(now.instant);
+            // The reads that are held must not be answered by an identity that came after them.
+            Ok(Request::Auth { .. } | Request::Sasl(_)) if !connection.held.is_empty() => {
+                return Ok(Intake::Waits(Want::OwnReplies));
             }
-            Ok(Request::Read(_)) => {
-                connection.held_bytes.tail().extend_from_slice(body);
-                connection.held.push_back(Held { zxid: None, len: body.len(), since: now.instant });
-                connection.held_reads += 1;
+            Ok(Request::Auth { scheme, credentials }) => {
+                self.add_auth(id, xid, scheme, credentials, now)
             }
-            Ok(Request::Write(op)) => self.write(id, xid, &[op], false, keeper, now)?,
-            Ok(Request::Multi(ops)) => self.write(id, xid, &ops, true, keeper, now)?,
+            Ok(Request::Sasl(token)) => self.step_sasl(id, xid, token, now),
+            _ if !self.config.auth.admits(&connection.credentials) => {
+                let why = "it has not authenticated, and enforce.auth or the like is set";
+                self.turn_away(id, xid, Code::AuthRequired, why, now);
+            }
+            Ok(Request::Read(read)) => return Ok(self.take_read(id, xid, &read, body, keeper, now)),
+            Ok(Request::Write(_) | Request::Multi(_))
+                if self.pressure.lacks(Want::Disk, keeper) =>
+            {
+                return Ok(Intake::Waits(Want::Disk));
+            }
+            Ok(Request::Write(op)) => self.write(id, header, &[op], body.len(), keeper, now)?,
+            Ok(Request::Multi(ops)) => self.write(id, header, &ops, body.len(), keeper, now)?,
             Ok(Request::CloseSession) => {
                 keeper.close_session(connection.session, now)?;
                 let closed = keeper.tree().decided_zxid();
-                self.reply_after(id, closed, zxid, now, |out| _ = Reply::new(out, xid, closed));
+                self.reply_after(id, keeper.awaited(), now, |out| _ = Reply::new(out, xid, closed));
                 self.finish(id, now.instant);
             }
-            Ok(Request::Auth { scheme, credentials }) => {
-                let added = auth::add(&mut connection.credentials, scheme, credentials);
-                self.reply_in_turn(id, xid, Some(0), added, zxid, now);
-                if added.is_err() {
-                    self.finish(id, now.instant);
-                }
+            Ok(Request::Reconfig) => {
+                self.reply_in_turn(id, xid, latest, Err(Code::ReconfigDisabled), now)
             }
             Ok(Request::Unknown(_)) => {
-                self.reply_in_turn(id, xid, Some(u64::MAX), Err(Code::Unimplemented), zxid, now);
+                self.reply_in_turn(id, xid, u64::MAX, Err(Code::Unimplemented), now);
                 self.finish(id, now.instant);
             }
-            Err(_) => self.reply_in_turn(id, xid, None, Err(Code::MarshallingError), zxid, now),
+            Err(_) => self.reply_in_turn(id, xid, latest, Err(Code::MarshallingError), now),
         }
-        Ok(())
+        Ok(Intake::Taken(0))
+    }
+
+    #[inline]
+    fn take_read(
+        &mut self,
+        id: usize,
+        xid: i32,
+        read: &Read<'_>,
+        body: &[u8],
+        keeper: &Keeper,
+        now: Now,
+    ) -> Intake {
+        let (connection, tree) = (&mut self.connections[id], keeper.tree());
+        let is_short = self.pressure.lacks(Want::ReplyMemory, keeper);
+        let weight = if weight::is_simple(read) && !is_short { 0 } else { weight::of(read, tree) };
+        if is_short && connection.output.len() + weight > ALLOWANCE {
+            return Intake::Waits(Want::ReplyMemory);
+        }
+        if connection.held.is_empty() {
+            Reading { tree, watches: &mut self.watches, id }.answer(connection, xid, read);
+            self.stats.note_answered(connection, Duration::ZERO);
+            self.stats.last_read = Some(now.instant);
+        } else {
+            connection.held_bytes.tail().extend_from_slice(body);
+            let weight = weight.max(weight::HELD_READ);
+            connection.hold(Held { zxid: None, len: body.len(), weight, since: now.instant });
+        }
+        Intake::Taken(weight)
     }
 }

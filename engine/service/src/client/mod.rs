@@ -5,13 +5,16 @@
 //! and runs at that very moment: it sees that write and none of the connection's later ones, though
 //! those have been decided and may share its commit.
 
-mod auth;
 mod bytes;
 mod connection;
 mod handshake;
 mod intake;
+mod login;
+mod pressure;
 mod read;
 mod release;
+mod transport;
+mod weight;
 mod write;
 
 use std::collections::VecDeque;
@@ -29,8 +32,10 @@ use treering_tree::Watches;
 
 use crate::Config;
 use crate::stats::Stats;
-use connection::{Connection, Phase};
+pub(crate) use connection::{Connection, Phase};
 pub(crate) use intake::EARLY_FLUSH_BYTES;
+use pressure::Pressure;
+use transport::{Security, Transport};
 
 /// How long a connection without a session may take to get one, or to read its last reply.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -40,10 +45,12 @@ const COMPLAINT_INTERVAL: Duration = Duration::from_secs(1);
 pub(crate) struct Clients {
     pub config: Config,
     pub stats: Stats,
-    connections: Slab<Connection>,
+    pub started: Instant,
+    pub connections: Slab<Connection>,
     by_session: HashMap<u64, usize>,
     per_address: HashMap<IpAddr, usize>,
-    watches: Watches,
+    pub watches: Watches,
+    pressure: Pressure,
     /// A connection's number can be reused while these queues still have it, which costs a needless
     /// look and nothing else. This one has the replies that wait, in the order of their zxids.
     awaiting: VecDeque<(u64, usize)>,
@@ -62,7 +69,9 @@ impl Clients {
         Self {
             config,
             stats: Stats::default(),
+            started: Instant::now(),
             connections: Slab::new(),
+            pressure: Pressure::default(),
             by_session: HashMap::new(),
             per_address: HashMap::new(),
             watches: Watches::default(),
@@ -70,57 +79,54 @@ impl Clients {
             readable: VecDeque::new(),
             sendable: VecDeque::new(),
             sessionless: VecDeque::new(),
-            inbox: vec![0; intake::TURN_BYTES].into(),
+            inbox: vec![0; Transport::room_for(intake::TURN_BYTES)].into(),
             next_complaint: None,
         }
     }
 
-    pub fn len(&self) -> usize {
-        self.connections.len()
+    /// The memory in the connections' buffers, beyond what each is always allowed.
+    pub fn buffered_bytes(&self) -> usize {
+        self.pressure.bytes()
     }
 
     pub fn admit(
         &mut self,
-        mut socket: TcpStream,
-        peer: SocketAddr,
+        (mut socket, peer): (TcpStream, SocketAddr),
+        is_secure_port: bool,
         registry: &Registry,
-        now: Instant,
+        now: Now,
     ) {
-        let address = peer.ip().to_canonical();
+        let (address, open) = (peer.ip().to_canonical(), self.connections.len());
         let from_there = self.per_address.get(&address).copied().unwrap_or(0);
-        if from_there >= self.config.max_connections_per_address {
-            return self.complain(
-                now,
-                format_args!(
-                    "{address} is refused: it has {from_there} connections (maxClientCnxns)"
-                ),
-            );
+        let (id, interest) =
+            (self.connections.vacant_key(), Interest::READABLE | Interest::WRITABLE);
+        let admitted = if from_there >= self.config.max_connections_per_address {
+            Err(format!("it has {from_there} connections (maxClientCnxns)"))
+        } else if open >= self.config.max_connections {
+            Err(format!("{open} connections are open (maxCnxns, ulimit -n)"))
+        } else {
+            let registered = registry.register(&mut socket, Token(id), interest);
+            registered.and_then(|()| socket.set_nodelay(true)).map_err(|error| error.to_string())
+        };
+        if let Err(why) = admitted {
+            self.stats.rejected += 1;
+            return self.complain(now.instant, format_args!("{address} is refused: {why}"));
         }
-        if self.len() >= self.config.max_connections {
-            let open = self.len();
-            return self.complain(
-                now,
-                format_args!(
-                    "{address} is refused: {open} connections are open (maxCnxns, ulimit -n)"
-                ),
-            );
-        }
-        let id = self.connections.vacant_key();
-        let interest = Interest::READABLE | Interest::WRITABLE;
-        if let Err(error) = socket
-            .set_nodelay(true)
-            .and_then(|()| registry.register(&mut socket, Token(id), interest))
-        {
-            return self.complain(now, format_args!("cannot serve {address}: {error}"));
-        }
-        self.connections.insert(Connection::new(socket, address, now + PATIENCE));
+        let security = match &mut self.config.tls {
+            Some(tls) if is_secure_port => Security::Tls(tls.current()),
+            Some(tls) if self.config.unifies_ports => Security::Either(tls.current()),
+            _ => Security::Plain,
+        };
+        let (transport, deadline) = (Transport::new(socket, security), now.instant + PATIENCE);
+        let peer = SocketAddr::new(address, peer.port());
+        self.connections.insert(Connection::new(transport, peer, deadline, now));
         self.per_address.insert(address, from_there + 1);
-        self.sessionless.push_back((now + PATIENCE, id));
+        self.sessionless.push_back((deadline, id));
     }
 
     pub fn note_ready(&mut self, id: usize, event: &Event) {
         let Some(connection) = self.connections.get_mut(id) else { return };
-        connection.note_ready(event);
+        connection.transport.note_ready(event);
         if connection.has_unsent() {
             self.queue_for_sending(id);
         }
@@ -136,25 +142,26 @@ impl Clients {
     }
 
     /// Closes the connections that have run out of patience, and says when to come back.
-    pub fn deadline(&mut self, keeper: &Keeper, now: Instant) -> Option<Instant> {
+    pub fn deadline(&mut self, keeper: &mut Keeper, now: Now) -> Option<Instant> {
         while let Some(&(due, id)) = self.sessionless.front() {
             let is_current = self
                 .connections
                 .get(id)
                 .is_some_and(|connection| connection.phase.deadline() == Some(due));
             match is_current {
-                true if now < due => break,
+                true if now.instant < due => break,
                 true => self.disconnect(id),
                 false => _ = self.sessionless.pop_front(),
             }
         }
-        let can_read = !self.readable.is_empty() && !keeper.engine.is_backlogged();
-        let has_work = can_read || !self.sendable.is_empty();
-        if has_work { Some(now) } else { self.sessionless.front().map(|&(due, _)| due) }
+        let sweep = self.relieve(keeper, now);
+        let work = (!self.readable.is_empty() || !self.sendable.is_empty()).then_some(now.instant);
+        [work, sweep, self.sessionless.front().map(|&(due, _)| due)].into_iter().flatten().min()
     }
 
     pub fn note_expired(&mut self, session: u64, now: Instant) {
         self.complain(now, format_args!("session {session:#x} has expired"));
+        self.stats.expired_sessions += 1;
         self.drop_session(session);
     }
 
@@ -193,7 +200,9 @@ impl Clients {
         connection.is_queued_for_sending = false;
         // While we take no requests we hear no pings, so a client that reads is alive.
         let was_congested = connection.is_congested();
-        match (connection.send(), &connection.phase) {
+        let sent = connection.send(keeper.tree().zxid(), now);
+        self.pressure.settle(connection);
+        match (sent, &connection.phase) {
             (Err(_), _) => return self.disconnect(id),
             (Ok(_), Phase::Closing(_)) if connection.is_drained() => return self.disconnect(id),
             (Ok(1..), Phase::Serving(session)) if was_congested => keeper.touch(session, now),
@@ -220,9 +229,10 @@ impl Clients {
         if let Phase::Serving(session) = &connection.phase {
             self.by_session.remove(&session.id);
         }
+        self.pressure.forget(&connection);
         self.watches.forget(id as u32);
         self.per_address
-            .entry(connection.address)
+            .entry(connection.peer.ip())
             .and_replace_entry_with(|_, count| (count > 1).then(|| count - 1));
     }
 }

@@ -1,12 +1,12 @@
 //! Answers the requests that are not logged, from the committed state.
 
-use treering_format::tree::{Acl, Grant, Permissions, path};
+use treering_format::tree::{Acl, Grant, Permissions, Stat, path};
 use treering_format::wire::{Code, EventKind, Query, Read, Reply, Rewatch, opcode};
 use treering_store::tree::{Node, Tree};
-use treering_tree::{Credentials, WatchKind, Watches};
+use treering_tree::{Credentials, Usage, WatchKind, Watches};
 
-use super::auth;
 use super::connection::Connection;
+use crate::auth;
 
 /// A multiRead stops here, since a small request can name a large node many times.
 const MAX_MULTI_REPLY: usize = 64 << 20;
@@ -51,7 +51,7 @@ impl Reading<'_> {
                     (_, Ok(_)) => self.watch(path, WatchKind::Children),
                     (_, Err(_)) => {}
                 }
-                put_node(reply, who, query, found?);
+                put_node(reply, self.tree, who, query, (path, found?));
             }
             Read::Multi(ref queries) => {
                 for &(query, path) in queries {
@@ -61,7 +61,9 @@ impl Reading<'_> {
                         Ok(_) if reply.body_len() > MAX_MULTI_REPLY => {
                             return Err(Code::BadArguments);
                         }
-                        Ok(node) => put_node(reply.multi_result(kind), who, query, node),
+                        Ok(node) => {
+                            put_node(reply.multi_result(kind), self.tree, who, query, (path, node))
+                        }
                         Err(code) => reply.multi_error(Some(code)),
                     }
                 }
@@ -76,9 +78,10 @@ impl Reading<'_> {
             Read::WhoAmI => {
                 let address = who.address.map(|address| address.to_string()).unwrap_or_default();
                 reply.int(1 + who.identities.len() as i32).text(b"ip").text(address.as_bytes());
-                who.identities.iter().for_each(|(scheme, id)| {
-                    _ = reply.text(scheme.as_bytes()).text(auth::user(id))
-                });
+                for (scheme, id) in &who.identities {
+                    let name = if *scheme == "digest" { auth::user(id) } else { id };
+                    reply.text(scheme.as_bytes()).text(name);
+                }
             }
             Read::AddWatch { path, mode } => {
                 let kinds = [WatchKind::Persistent, WatchKind::Recursive];
@@ -161,8 +164,21 @@ fn find<'t>(
 }
 
 #[inline]
-fn put_node(reply: &mut Reply<'_>, who: &Credentials, query: Query, node: &Node) {
+fn put_node(
+    reply: &mut Reply<'_>,
+    tree: &Tree,
+    who: &Credentials,
+    query: Query,
+    (path, node): (&[u8], &Node),
+) {
     match query {
+        Query::Exists | Query::Data if Tree::reported_on(path).is_some() => {
+            let usage = quota_usage(tree, who, path).to_string();
+            if query == Query::Data {
+                reply.text(usage.as_bytes());
+            }
+            reply.stat(&Stat { data_length: usage.len() as u32, ..node.stat() })
+        }
         Query::Exists => reply.stat(&node.stat()),
         Query::Data => {
             let (data, stat) = node.read();
@@ -176,6 +192,15 @@ fn put_node(reply: &mut Reply<'_>, who: &Credentials, query: Query, node: &Node)
         Query::Acl => reply.acl(without_hashes(node.acl(), &mut Vec::new())).stat(&node.stat()),
         Query::Descendants => reply.int(node.descendants() as i32),
     };
+}
+
+/// A quota's `zookeeper_stats` is worked out when it is read. Anyone can make one, so a subtree that
+/// the reader may not read looks like one that does not exist.
+#[cold]
+fn quota_usage(tree: &Tree, who: &Credentials, stats: &[u8]) -> Usage {
+    let root = Tree::reported_on(stats).and_then(|root| tree.node(root));
+    let may_read = |node: &Node| who.may(Permissions::READ, node.acl());
+    root.map(|root| Usage::below(root, &may_read)).unwrap_or_default()
 }
 
 fn without_hashes<'a>(acl: Acl<'_>, buffer: &'a mut Vec<u8>) -> Acl<'a> {

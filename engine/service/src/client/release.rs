@@ -11,39 +11,35 @@ use super::connection::Held;
 use super::read::Reading;
 
 impl Clients {
-    /// Has `encode` make a reply that goes out in its turn, and not before `zxid` is applied.
+    /// Has `encode` make a reply that goes out in its turn, and not before `awaited` is applied.
     pub(super) fn reply_after(
         &mut self,
         id: usize,
-        zxid: u64,
-        applied: u64,
+        awaited: Option<u64>,
         now: Now,
         encode: impl FnOnce(&mut Vec<u8>),
     ) {
         let connection = &mut self.connections[id];
-        if connection.held.is_empty() && zxid <= applied {
+        if connection.held.is_empty() && awaited.is_none() {
             encode(connection.output.tail());
-            return self.stats.note_answered(Duration::ZERO);
+            return self.stats.note_answered(connection, Duration::ZERO);
         }
         let start = connection.held_bytes.len();
         encode(connection.held_bytes.tail());
         let len = connection.held_bytes.len() - start;
-        self.hold_reply(id, len, zxid, applied, now);
+        self.hold_reply(id, len, 0, awaited, now);
     }
 
-    /// Queues a reply with no body that waits for nothing but its turn. It bears `zxid`, or else
-    /// the latest that the client will have seen.
+    /// Queues a reply that bears `zxid`, has no body, and waits for nothing but its turn.
     pub(super) fn reply_in_turn(
         &mut self,
         id: usize,
         xid: i32,
-        zxid: Option<u64>,
+        zxid: u64,
         result: Result<(), Code>,
-        applied: u64,
         now: Now,
     ) {
-        let zxid = zxid.unwrap_or(applied.max(self.connections[id].last_awaited));
-        self.reply_after(id, applied, applied, now, |out| {
+        self.reply_after(id, None, now, |out| {
             let mut reply = Reply::new(out, xid, zxid);
             result.unwrap_or_else(|code| reply.fail(code));
         });
@@ -51,10 +47,18 @@ impl Clients {
 
     /// Holds the reply that is the last `len` of the connection's held bytes.
     #[inline]
-    pub(super) fn hold_reply(&mut self, id: usize, len: usize, zxid: u64, applied: u64, now: Now) {
-        self.connections[id].held.push_back(Held { zxid: Some(zxid), len, since: now.instant });
-        if zxid > applied {
-            self.connections[id].last_awaited = zxid;
+    pub(super) fn hold_reply(
+        &mut self,
+        id: usize,
+        len: usize,
+        weight: usize,
+        awaited: Option<u64>,
+        now: Now,
+    ) {
+        let connection = &mut self.connections[id];
+        connection.hold(Held { zxid: awaited.or(Some(0)), len, weight, since: now.instant });
+        if let Some(zxid) = awaited {
+            connection.last_awaited = zxid;
             self.awaiting.push_back((zxid, id));
         }
     }
@@ -77,7 +81,7 @@ impl Clients {
                 let connection = &mut self.connections[watcher as usize];
                 if connection.credentials.may(Permissions::READ, change.acl) {
                     Reply::event(connection.output.tail(), change.kind, change.path);
-                    self.stats.events += 1;
+                    self.stats.note_event(connection);
                     self.note_output(watcher as usize, now);
                 }
             }
@@ -88,20 +92,21 @@ impl Clients {
     pub(super) fn release_held(&mut self, id: usize, tree: &Tree, now: Instant) {
         let Some(connection) = self.connections.get_mut(id) else { return };
         let mut held_bytes = std::mem::take(&mut connection.held_bytes);
-        while let Some(&Held { zxid, len, since }) = connection.held.front()
+        while let Some(&Held { zxid, len, weight, since }) = connection.held.front()
             && zxid.map_or(!connection.may_pause_reads(tree.zxid()), |zxid| zxid <= tree.zxid())
-            && !connection.is_overflowing()
+            && !self.pressure.cannot_afford(connection)
         {
             let bytes = &held_bytes[..len];
             if zxid.is_some() {
                 connection.output.tail().extend_from_slice(bytes);
-            } else if let Some((xid, Ok(Request::Read(read)))) = Request::decode(bytes) {
-                Reading { tree, watches: &mut self.watches, id }.answer(connection, xid, &read);
-                connection.held_reads -= 1;
+            } else if let Some((header, Ok(Request::Read(read)))) = Request::decode(bytes) {
+                Reading { tree, watches: &mut self.watches, id }
+                    .answer(connection, header.xid, &read);
             }
             connection.held.pop_front();
+            connection.held_weight -= weight;
             held_bytes.consume(len);
-            self.stats.note_answered(now.saturating_duration_since(since));
+            self.stats.note_answered(connection, now.saturating_duration_since(since));
         }
         connection.held_bytes = held_bytes;
         self.note_output(id, now);
@@ -109,11 +114,8 @@ impl Clients {
 
     #[inline]
     fn note_output(&mut self, id: usize, now: Instant) {
-        if !self.connections[id].is_overflowing() {
-            return self.queue_for_sending(id);
+        if !self.drop_if_excessive(id, now) {
+            self.queue_for_sending(id);
         }
-        let address = self.connections[id].address;
-        self.complain(now, format_args!("{address} is dropped: it does not read what it is sent"));
-        self.disconnect(id);
     }
 }

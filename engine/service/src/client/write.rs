@@ -1,6 +1,6 @@
 //! Decides a client's write, and makes the reply that will be sent once it is applied.
 
-use treering_format::wire::{Code, Op, Reply, opcode};
+use treering_format::wire::{Code, Header, Op, Reply, opcode};
 use treering_store::Error;
 use treering_store::tree::{Keeper, Now};
 use treering_tree::{Caller, Outcome, Refusal};
@@ -13,20 +13,16 @@ impl Clients {
     pub(super) fn write(
         &mut self,
         id: usize,
-        xid: i32,
+        Header { xid, opcode }: Header,
         ops: &[Op<'_>],
-        is_multi: bool,
+        weight: usize,
         keeper: &mut Keeper,
         now: Now,
     ) -> Result<()> {
         let connection = &mut self.connections[id];
-        let (applied, zxid) = (keeper.tree().zxid(), keeper.tree().decided_zxid() + 1);
-        let may_use_ttl = self.config.allows_ttl;
-        let caller = Caller {
-            session: connection.session,
-            credentials: &connection.credentials,
-            may_use_ttl,
-        };
+        let (zxid, is_multi) = (keeper.tree().decided_zxid() + 1, opcode == opcode::MULTI);
+        let (session, rules) = (connection.session, self.config.rules);
+        let caller = Caller { session, credentials: &connection.credentials, rules };
         let out = connection.held_bytes.tail();
         let start = out.len();
 
@@ -40,7 +36,8 @@ impl Clients {
             Err(Error::Log(error)) if error.is_out_of_space() => {
                 drop(reply);
                 out.truncate(start);
-                self.reply_in_turn(id, xid, None, Err(Code::NotReadOnly), applied, now);
+                let latest = keeper.tree().zxid().max(connection.last_awaited);
+                self.reply_in_turn(id, xid, latest, Err(Code::NotReadOnly), now);
                 return Ok(());
             }
             Err(error) => return Err(error.into()),
@@ -50,7 +47,7 @@ impl Clients {
         }
         drop(reply);
         let len = out.len() - start;
-        self.hold_reply(id, len, zxid, applied, now);
+        self.hold_reply(id, len, weight, Some(zxid), now);
         Ok(())
     }
 }

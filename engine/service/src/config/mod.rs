@@ -1,5 +1,9 @@
 //! A server's settings.
 
+mod finding;
+mod keys;
+mod security;
+mod settings;
 mod zoo_cfg;
 
 use std::fmt;
@@ -9,16 +13,25 @@ use std::str::FromStr;
 use treering_format::wire::DEFAULT_MAX_FRAME;
 use treering_store::Options;
 use treering_store::tree::Timing;
+use treering_tree::Rules;
 
-pub use zoo_cfg::ConfigError;
+use crate::auth::Policy;
+use crate::tls::Acceptor;
+pub use finding::{ConfigError, Remark};
 
-/// How a server runs. [`Config::from_zoo_cfg`] reads one from ZooKeeper's file.
+/// How a server runs. [`Config::from_zoo_cfg`] reads one from ZooKeeper's file, and is the way to
+/// set up TLS and authentication. It displays as that file's main keys.
 #[derive(Clone)]
 pub struct Config {
     /// Where the data is kept. The default is `data`.
     pub data_dir: PathBuf,
-    /// Where clients connect. The default is 127.0.0.1:2181.
-    pub listen: Listen,
+    /// Where clients connect without TLS. The default is 127.0.0.1:2181.
+    pub listen: Option<Listen>,
+    pub(crate) secure_listen: Option<Listen>,
+    /// Whether `listen` takes TLS too.
+    pub(crate) unifies_ports: bool,
+    pub(crate) tls: Option<Acceptor>,
+    pub(crate) auth: Policy,
     /// The log's and the snapshots' settings.
     pub store: Options,
     /// Session timeouts and reaping.
@@ -29,8 +42,8 @@ pub struct Config {
     pub max_connections: usize,
     /// The most connections from one address. The default is 60.
     pub max_connections_per_address: usize,
-    /// Whether nodes with a TTL may be created.
-    pub allows_ttl: bool,
+    /// By default, nodes with a TTL are refused and quotas are not checked.
+    pub rules: Rules,
     /// The four-letter words that are answered besides `srvr`; `*` stands for all.
     pub words: Vec<String>,
 }
@@ -39,15 +52,39 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             data_dir: "data".into(),
-            listen: Listen { host: Some("127.0.0.1".into()), port: 2181 },
+            listen: Some(Listen { host: Some("127.0.0.1".into()), port: 2181 }),
+            secure_listen: None,
+            unifies_ports: false,
+            tls: None,
+            auth: Policy::default(),
             store: Options::default(),
             timing: Timing::default(),
             max_frame: DEFAULT_MAX_FRAME,
             max_connections: usize::MAX,
             max_connections_per_address: 60,
-            allows_ttl: false,
+            rules: Rules { forbids_ttl: true, enforces_quotas: false },
             words: vec!["ruok".into(), "isro".into()],
         }
+    }
+}
+
+impl fmt::Display for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (key, listen) in
+            [("clientPort", &self.listen), ("secureClientPort", &self.secure_listen)]
+        {
+            writeln!(f, "{key}={}", listen.as_ref().map_or(-1, |listen| listen.port.into()))?;
+            if let Some(Listen { host: Some(host), .. }) = listen {
+                writeln!(f, "{key}Address={}", host.escape_debug())?;
+            }
+        }
+        let log_home = self.store.log_home.as_ref().unwrap_or(&self.data_dir);
+        let per_address = Some(self.max_connections_per_address).filter(|&most| most < usize::MAX);
+        writeln!(f, "dataDir={}\ndataLogDir={}", self.data_dir.display(), log_home.display())?;
+        writeln!(f, "tickTime={}", self.timing.tick.as_millis())?;
+        writeln!(f, "maxClientCnxns={}", per_address.unwrap_or(0))?;
+        writeln!(f, "minSessionTimeout={}", self.timing.session_timeout.start().as_millis())?;
+        writeln!(f, "maxSessionTimeout={}", self.timing.session_timeout.end().as_millis())
     }
 }
 

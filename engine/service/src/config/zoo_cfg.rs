@@ -1,291 +1,163 @@
-//! Reads ZooKeeper's `zoo.cfg`, a Java properties file.
+//! Reads ZooKeeper's `zoo.cfg`.
 
-use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
-use std::time::Duration;
+use std::path::PathBuf;
 
-use java_properties::{LineContent, PropertiesIter};
 use treering_store::log::disk::OsDisk;
 use treering_store::log::{Options as LogOptions, Platform};
 use treering_store::tree::Timing;
 
-use super::{Config, Listen, unbracket};
+use super::settings::{Setting, Settings, assign};
+use super::{Config, ConfigError, Listen, Remark, unbracket};
+use crate::words::WORDS;
 
 /// The largest `jute.maxbuffer`. A transaction can be larger than the request that it comes from.
 const MAX_FRAME: u64 = 16 << 20;
-const MAX_MILLIS: u64 = i32::MAX as u64;
-
-/// What is wrong with a `zoo.cfg`.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[expect(missing_docs)]
-pub enum ConfigError {
-    #[error("{0}")]
-    Syntax(String),
-    #[error("line {line}: {key} is {value:?}, but it must be {expected}")]
-    Value { line: usize, key: String, value: String, expected: String },
-    #[error(
-        "line {line}: {key} asks for {feature}, which this release lacks, so it will not start"
-    )]
-    Unsupported { line: usize, key: String, feature: &'static str },
-    #[error("minSessionTimeout ({least:?}) is above maxSessionTimeout ({most:?})")]
-    Timeouts { least: Duration, most: Duration },
-    #[error("dataDir is not set")]
-    NoDataDir,
-}
-
-struct Setting {
-    line: usize,
-    key: String,
-    value: String,
-}
-
-impl Setting {
-    fn must_be(&self, expected: impl Into<String>) -> ConfigError {
-        let (line, key, value) = (self.line, self.key.clone(), self.value.clone());
-        ConfigError::Value { line, key, value, expected: expected.into() }
-    }
-
-    fn unsupported(&self, feature: &'static str) -> ConfigError {
-        ConfigError::Unsupported {
-            line: self.line,
-            key: self.key.escape_debug().to_string(),
-            feature,
-        }
-    }
-}
-
-/// The settings that have not been used yet, by their keys in lower case.
-struct Settings(BTreeMap<String, Setting>);
-
-impl Settings {
-    fn parse(file: &[u8]) -> Result<Self, ConfigError> {
-        let mut settings = BTreeMap::new();
-        for line in PropertiesIter::new_with_encoding(file, encoding_rs::UTF_8) {
-            let line = line.map_err(|error| ConfigError::Syntax(error.to_string()))?;
-            if let LineContent::KVPair(key, value) = line.content() {
-                let key = key.trim().trim_start_matches("zookeeper.");
-                let setting = Setting {
-                    line: line.line_number(),
-                    key: key.into(),
-                    value: value.trim().into(),
-                };
-                // As in ZooKeeper, the last of a repeated key wins.
-                settings.insert(key.to_lowercase(), setting);
-            }
-        }
-        Ok(Self(settings))
-    }
-
-    fn take(&mut self, key: &str) -> Option<Setting> {
-        self.0.remove(&key.to_lowercase())
-    }
-
-    fn text(&mut self, key: &str) -> Result<Option<String>, ConfigError> {
-        match self.take(key) {
-            Some(setting)
-                if setting.value.is_empty() || setting.value.contains(['\u{fffd}', '"', '#']) =>
-            {
-                Err(setting
-                    .must_be("text in UTF-8, with no quotes around it and no comment after it"))
-            }
-            setting => Ok(setting.map(|setting| setting.value)),
-        }
-    }
-
-    /// A number in decimal or, after `0x`, in hex.
-    fn number(
-        &mut self,
-        key: &str,
-        range: RangeInclusive<u64>,
-    ) -> Result<Option<u64>, ConfigError> {
-        let Some(setting) = self.take(key) else {
-            return Ok(None);
-        };
-        let number = match setting.value.strip_prefix("0x") {
-            Some(hex) => u64::from_str_radix(hex, 16),
-            None => setting.value.parse(),
-        };
-        let expected = match *range.end() {
-            u64::MAX => format!("a whole number, at least {}", range.start()),
-            most => format!("a whole number from {} to {most}", range.start()),
-        };
-        number
-            .ok()
-            .filter(|number| range.contains(number))
-            .map(Some)
-            .ok_or_else(|| setting.must_be(expected))
-    }
-
-    /// A number for which, as in ZooKeeper, 0 or less means none.
-    fn limit(&mut self, key: &str) -> Result<Option<usize>, ConfigError> {
-        let Some(setting) = self.take(key) else { return Ok(None) };
-        let number: i64 = setting.value.parse().map_err(|_| setting.must_be("a whole number"))?;
-        Ok(Some(if number <= 0 { usize::MAX } else { number as usize }))
-    }
-
-    /// The client address that a lone `server.N=host:port:port;[host:]port` line ends with.
-    fn member_address(&mut self) -> Result<Option<Listen>, ConfigError> {
-        let member = self.0.keys().find(|key| key.starts_with("server.")).cloned();
-        let Some(setting) = member.and_then(|key| self.take(&key)) else { return Ok(None) };
-        let address = setting.value.split_once(';').map(|(_, client)| match client.contains(':') {
-            true => client.parse(),
-            false => format!(":{}", client.trim()).parse(),
-        });
-        address.transpose().map_err(|_| setting.must_be("host:port:port;[host:]clientPort"))
-    }
-
-    fn millis(&mut self, key: &str) -> Result<Option<Duration>, ConfigError> {
-        Ok(self.number(key, 1..=MAX_MILLIS)?.map(Duration::from_millis))
-    }
-
-    fn choice<T: Copy>(
-        &mut self,
-        key: &str,
-        choices: &[(&str, T)],
-    ) -> Result<Option<T>, ConfigError> {
-        let Some(setting) = self.take(key) else { return Ok(None) };
-        let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(&setting.value));
-        let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
-        chosen
-            .map(|&(_, value)| Some(value))
-            .ok_or_else(|| setting.must_be(format!("one of {}", names.join(", "))))
-    }
-
-    /// Serving without these would look right, and be unprotected or split-brained.
-    fn refuse_unsupported(&self) -> Result<(), ConfigError> {
-        let is_member = |key: &str| key.starts_with("server.");
-        let members = self.0.keys().filter(|key| is_member(key)).count();
-        self.0.iter().try_for_each(|(key, setting)| match key.as_str() {
-            _ if setting.value.eq_ignore_ascii_case("false") => Ok(()),
-            _ if (is_member(key) && members > 1) || key == "dynamicconfigfile" => {
-                Err(setting.unsupported("an ensemble"))
-            }
-            "secureclientport" | "client.portunification" => Err(setting.unsupported("TLS")),
-            "sessionrequireclientsaslauth" | "requireclientauthscheme" | "enforce.auth.enabled" => {
-                Err(setting.unsupported("enforced authentication"))
-            }
-            _ if key.starts_with("authprovider.") || key.starts_with("kerberos.") => {
-                Err(setting.unsupported("an authentication provider"))
-            }
-            _ => Ok(()),
-        })
-    }
-}
-
-fn assign<T>(field: &mut T, value: Option<T>) {
-    if let Some(value) = value {
-        *field = value;
-    }
-}
 
 impl Config {
-    /// Reads the contents of a `zoo.cfg`. `data_dir` overrides its `dataDir`; one of them must be
-    /// given. Also returns the keys that have no effect here, in the order of their lines.
+    /// Reads the contents of a `zoo.cfg`, and the key stores and the JAAS file that it names.
+    /// `data_dir` overrides its `dataDir`; one of them must be given.
     pub fn from_zoo_cfg(
         file: &[u8],
-        data_dir: Option<std::path::PathBuf>,
-    ) -> Result<(Self, Vec<String>), ConfigError> {
-        let mut settings = Settings::parse(file)?;
-        settings.refuse_unsupported()?;
-        let data_dir = match data_dir {
-            Some(given) => {
-                settings.take("dataDir");
-                given
+        data_dir: Option<PathBuf>,
+    ) -> (Result<Self, Vec<ConfigError>>, Vec<Remark>) {
+        let (mut config, mut settings) = (Self::default(), Settings::parse(file));
+        match data_dir {
+            Some(given) => (config.data_dir, _) = (given, settings.take("dataDir")),
+            None if settings.peek("dataDir").is_none() => {
+                settings.errors.push(ConfigError::NoDataDir)
             }
-            None => settings.text("dataDir")?.ok_or(ConfigError::NoDataDir)?.into(),
-        };
-        let mut config = Self { data_dir, ..Self::default() };
-        config.read_clients(&mut settings)?;
-        config.read_timing(&mut settings)?;
-        config.read_store(&mut settings)?;
-
-        let mut unused: Vec<_> = settings.0.into_values().collect();
-        unused.sort_by_key(|setting| setting.line);
-        Ok((config, unused.into_iter().map(|setting| setting.key).collect()))
-    }
-
-    fn read_clients(&mut self, settings: &mut Settings) -> Result<(), ConfigError> {
-        let host = settings.text("clientPortAddress")?.map(|host| unbracket(&host).to_owned());
-        match (settings.number("clientPort", 0..=65_535)?, settings.member_address()?) {
-            // ZooKeeper listens on every interface unless it is told of one.
-            (Some(port), member) => {
-                self.listen = Listen {
-                    host: host.or(member.and_then(|member| member.host)),
-                    port: port as u16,
-                }
+            None => {
+                assign(&mut config.data_dir, settings.name("dataDir").map(|dir| dir.value.into()))
             }
-            (None, Some(member)) => self.listen = Listen { host: member.host.or(host), ..member },
-            (None, None) => self.listen.host = host.or(self.listen.host.take()),
         }
-        assign(&mut self.max_connections, settings.limit("maxCnxns")?);
-        assign(&mut self.max_connections_per_address, settings.limit("maxClientCnxns")?);
-        assign(
-            &mut self.max_frame,
-            settings.number("jute.maxbuffer", 1024..=MAX_FRAME)?.map(|bytes| bytes as usize),
-        );
-        assign(
-            &mut self.allows_ttl,
-            settings.choice("extendedTypesEnabled", &[("true", true), ("false", false)])?,
-        );
-        let words =
-            |list: Setting| list.value.split(',').map(|word| word.trim().to_lowercase()).collect();
-        assign(&mut self.words, settings.take("4lw.commands.whitelist").map(words));
-        Ok(())
+        settings.refuse_missing_protection();
+        config.read_ports(&mut settings);
+        config.read_clients(&mut settings);
+        config.read_timing(&mut settings);
+        config.read_store(&mut settings);
+        settings.remark_on_the_rest();
+        let Settings { errors, remarks, .. } = settings;
+        (if errors.is_empty() { Ok(config) } else { Err(errors) }, remarks)
     }
 
-    fn read_timing(&mut self, settings: &mut Settings) -> Result<(), ConfigError> {
-        assign(&mut self.timing, settings.millis("tickTime")?.map(Timing::with_tick));
+    fn read_ports(&mut self, settings: &mut Settings) {
+        let secure_port = settings.peek("secureClientPort");
+        let mut address = |key: &str| {
+            let host = settings.name(&format!("{key}Address"));
+            let port = settings.number(key, 0..=65_535);
+            (host.map(|host| unbracket(&host.value).to_owned()), port.map(|port| port as u16))
+        };
+        let (secure, (host, port)) = (address("secureClientPort"), address("clientPort"));
+        self.secure_listen = secure.1.map(|port| Listen { host: secure.0, port });
+        // ZooKeeper listens on every interface unless it is told of one.
+        self.listen = match (port, member_address(settings)) {
+            (Some(port), member) => {
+                Some(Listen { host: host.or(member.and_then(|own| own.host)), port })
+            }
+            (None, Some(member)) => Some(Listen { host: member.host.or(host), ..member }),
+            (None, None) if secure_port.is_some() => None,
+            (None, None) => {
+                self.listen.take().map(|usual| Listen { host: host.or(usual.host), ..usual })
+            }
+        };
+
+        let unification = settings.if_on("client.portUnification");
+        self.unifies_ports = unification.is_some();
+        let asks_for_certificates;
+        (self.tls, asks_for_certificates) =
+            secure_port.or(unification).map(|asker| settings.tls(&asker)).unwrap_or_default();
+        self.auth = settings.auth_policy(asks_for_certificates);
+    }
+
+    fn read_clients(&mut self, settings: &mut Settings) {
+        assign(&mut self.max_connections, settings.limit("maxCnxns"));
+        assign(&mut self.max_connections_per_address, settings.limit("maxClientCnxns"));
+        let max_frame = settings.number("jute.maxbuffer", 1024..=MAX_FRAME);
+        assign(&mut self.max_frame, max_frame.map(|bytes| bytes as usize));
+        assign(&mut self.rules.forbids_ttl, settings.switch("extendedTypesEnabled").map(|on| !on));
+        assign(&mut self.rules.enforces_quotas, settings.switch("enforceQuota"));
+        if let Some(list) = settings.take("4lw.commands.whitelist") {
+            self.words = list.items().map(str::to_lowercase).collect();
+            let unknown =
+                self.words.iter().filter(|&word| word != "*" && !WORDS.contains(&&**word));
+            let remark =
+                |word: &String| Remark::UnknownWord { line: list.line, word: word.clone() };
+            settings.remarks.extend(unknown.map(remark));
+        }
+    }
+
+    fn read_timing(&mut self, settings: &mut Settings) {
+        assign(&mut self.timing, settings.millis("tickTime").map(Timing::with_tick));
         // For these two, ZooKeeper lets -1 stand for the default.
-        settings
-            .0
-            .retain(|key, setting| !(key.ends_with("sessiontimeout") && setting.value == "-1"));
+        let mut timeout = |key| match settings.peek(key)? {
+            Setting { value, .. } if value == "-1" => settings.take(key).and(None),
+            _ => settings.millis(key),
+        };
         let (least, most) = self.timing.session_timeout.clone().into_inner();
-        let least = settings.millis("minSessionTimeout")?.unwrap_or(least);
-        let most = settings.millis("maxSessionTimeout")?.unwrap_or(most);
+        let least = timeout("minSessionTimeout").unwrap_or(least);
+        let most = timeout("maxSessionTimeout").unwrap_or(most);
         if least > most {
-            return Err(ConfigError::Timeouts { least, most });
+            settings.errors.push(ConfigError::Timeouts { least, most });
         }
         self.timing.session_timeout = least..=most;
-        assign(&mut self.timing.reap_interval, settings.millis("znode.container.checkIntervalMs")?);
-        Ok(())
+        assign(&mut self.timing.reap_interval, settings.millis("znode.container.checkIntervalMs"));
     }
 
-    fn read_store(&mut self, settings: &mut Settings) -> Result<(), ConfigError> {
+    fn read_store(&mut self, settings: &mut Settings) {
         let store = &mut self.store;
-        store.log_home = settings.text("dataLogDir")?.map(Into::into);
-        assign(&mut store.snapshot_transactions, settings.number("snapCount", 1..=u64::MAX)?);
-        assign(&mut store.snapshot_bytes, settings.number("snapshot.logBytes", 1..=u64::MAX)?);
-        assign(&mut store.snapshot_age, settings.millis("snapshot.ageMs")?);
-        assign(&mut store.scrub_interval, settings.millis("scrub.intervalMs")?);
+        store.log_home = settings.name("dataLogDir").map(|dir| dir.value.into());
+        assign(&mut store.snapshot_transactions, settings.number("snapCount", 1..=u64::MAX));
+        assign(&mut store.snapshot_bytes, settings.number("snapshot.logBytes", 1..=u64::MAX));
+        assign(&mut store.snapshot_age, settings.millis("snapshot.ageMs"));
+        assign(&mut store.scrub_interval, settings.millis("scrub.intervalMs"));
         // ZooKeeper keeps three at least, and reads an interval of 0 as "never".
-        let keep = settings
-            .number("autopurge.snapRetainCount", 0..=u64::MAX)?
-            .map_or(3, |keep| keep.max(3));
-        let purges = settings.limit("autopurge.purgeInterval")? != Some(usize::MAX);
+        let keep = settings.number("autopurge.snapRetainCount", 0..=u64::MAX).unwrap_or(0).max(3);
+        let purges = settings.limit("autopurge.purgeInterval") != Some(usize::MAX);
         store.keep_snapshots = purges.then_some(keep as usize);
 
         let log = &mut store.log;
         let sizes = LogOptions::MIN_SEGMENT_BYTES..=LogOptions::MAX_SEGMENT_BYTES;
-        assign(&mut log.segment_bytes, settings.number("log.segmentBytes", sizes)?);
-        assign(&mut log.segment_entries, settings.number("log.segmentEntries", 1..=u64::MAX)?);
-        assign(&mut log.segment_age, settings.millis("log.segmentAgeMs")?);
+        assign(&mut log.segment_bytes, settings.number("log.segmentBytes", sizes));
+        assign(&mut log.segment_entries, settings.number("log.segmentEntries", 1..=u64::MAX));
+        assign(&mut log.segment_age, settings.millis("log.segmentAgeMs"));
         let disk = |ring, direct| OsDisk { ring, direct };
         let paths = [
             ("auto", disk(true, true)),
             ("plain", disk(false, true)),
             ("buffered", disk(false, false)),
         ];
-        assign(&mut log.platform, settings.choice("log.io", &paths)?.map(Platform::with_disk));
-        Ok(())
+        assign(&mut log.platform, settings.choice("log.io", &paths).map(Platform::with_disk));
     }
+}
+
+/// The client address that a lone `server.N=host:port:port;[host:]port` line ends with.
+fn member_address(settings: &mut Settings) -> Option<Listen> {
+    let mut members = settings.take_family("server");
+    let dynamic = settings.take("dynamicConfigFile");
+    // A member that ran alone would be a second brain.
+    if let Some(asker) = dynamic.or(members.first().filter(|_| members.len() > 1).cloned()) {
+        return settings.check(Err(asker.unsupported("an ensemble")));
+    }
+    let member = members.pop()?;
+    let (_, client) = member.value.split_once(';')?;
+    let address =
+        if client.contains(':') { client.parse() } else { format!(":{}", client.trim()).parse() };
+    settings.check(address.map_err(|_| member.must_be("host:port:port;[host:]clientPort")))
 }
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
-    fn read(file: &str) -> Result<(Config, Vec<String>), String> {
-        Config::from_zoo_cfg(file.as_bytes(), None).map_err(|error| error.to_string())
+    fn lines(findings: Vec<impl ToString>) -> String {
+        findings.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")
+    }
+
+    fn read(file: &str) -> Result<(Config, String), String> {
+        let (config, remarks) = Config::from_zoo_cfg(file.as_bytes(), None);
+        Ok((config.map_err(lines)?, lines(remarks)))
     }
 
     #[test]
@@ -294,8 +166,8 @@ mod tests {
         let (config, unused) = read(file).unwrap();
 
         assert_eq!(config.data_dir.to_str(), Some("/var/lib/zk"));
-        assert_eq!(config.listen, Listen { host: None, port: 2182 });
-        assert_eq!(unused, ["initLimit"]);
+        assert_eq!(config.listen, Some(Listen { host: None, port: 2182 }));
+        assert_eq!(unused, "these keys have no effect here: initLimit");
     }
 
     #[test]
@@ -322,6 +194,35 @@ mod tests {
     #[test]
     fn a_misspelt_data_directory_does_not_become_an_empty_store_elsewhere() {
         assert_eq!(read("dataDirectory=/var/lib/zk").err().unwrap(), "dataDir is not set");
+    }
+
+    #[test]
+    fn a_misspelt_key_gets_a_suggestion_and_stops_the_start_if_it_protects_something() {
+        let (_, remarks) = read("dataDir=d\nmaxClientCnxn=9\nhunter2").unwrap();
+        assert_eq!(
+            remarks,
+            "line 2: maxClientCnxn is not a key; did you mean maxClientCnxns?\n\
+             line 3 has a key that neither treering nor ZooKeeper knows"
+        );
+        let error = read("dataDir=d\nenforce.auth.enable=true").err().unwrap();
+        assert!(error.ends_with("if enforce.auth.enabled was meant"), "{error}");
+    }
+
+    #[test]
+    fn protection_that_cannot_be_given_is_never_left_out() {
+        for (line, why) in [
+            ("kerberos.removeHostFromPrincipal=true", "asks for Kerberos"),
+            ("zookeeper.ssl.crl=TRUE", "asks for revocation lists"),
+            ("authProvider.1=com.example.Provider", "asks for a Java plug-in"),
+            ("-Dzookeeper.sessionRequireClientSASLAuth=true", "needs java.security.auth.login"),
+            ("enforce.auth.enabled=true", "needs enforce.auth.schemes"),
+            ("secureClientPort=2281", "needs ssl.keyStore.location"),
+            ("DigestAuthenticationProvider.superDigest=super:hunter2", "must be a user, a colon"),
+        ] {
+            let error = read(&format!("dataDir=d\n{line}")).err().unwrap();
+            assert!(error.starts_with("line 2: ") && error.contains(why), "{error}");
+            assert!(!error.contains("hunter2"));
+        }
     }
 
     #[test]

@@ -1,0 +1,211 @@
+//! What all the connections share: the disk's backlog, and memory for requests and replies.
+//!
+//! When one of these runs short, only the requests that need it wait, in the order in which they
+//! came. Pings and small reads go on. A session does not expire while it waits for us, and while
+//! memory is short a client that holds some and makes no progress is dropped.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use treering_store::tree::{Keeper, Now};
+
+use super::Clients;
+use super::connection::{Connection, Phase};
+
+/// A request or a reply of this size never waits for memory.
+pub(super) const ALLOWANCE: usize = 8 << 10;
+/// The buffers for that, which each connection may have each way.
+const OWN_BYTES: usize = 4 * ALLOWANCE;
+/// What they share beyond their own, each way.
+const BUDGET: usize = 128 << 20;
+/// Watch events and some held reads cannot wait. So a client is dropped if it has this much unsent,
+/// or if all together have four times as much and it is past its allowance.
+const MAX_UNSENT: usize = 256 << 20;
+/// A client is dropped if its watches take this much.
+const MAX_WATCH_BYTES: usize = 512 << 20;
+/// How long a client may hold memory that is short, and make no progress.
+const STALL: Duration = Duration::from_secs(2);
+const SWEEP_INTERVAL: Duration = Duration::from_millis(100);
+
+/// What a request can wait for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Want {
+    Disk,
+    RequestMemory,
+    ReplyMemory,
+    /// The replies to the requests before it.
+    OwnReplies,
+}
+
+const SHARED: [Want; 3] = [Want::Disk, Want::RequestMemory, Want::ReplyMemory];
+
+/// Memory beyond the allowances.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Footprint {
+    requests: usize,
+    replies: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Pressure {
+    total: Footprint,
+    /// For each of `SHARED`.
+    waiting: [VecDeque<usize>; SHARED.len()],
+    next_sweep: Option<Instant>,
+}
+
+impl Pressure {
+    #[inline]
+    pub fn lacks(&self, want: Want, keeper: &Keeper) -> bool {
+        match want {
+            Want::Disk => keeper.engine.is_backlogged(),
+            Want::RequestMemory => self.total.requests > BUDGET,
+            Want::ReplyMemory => self.total.replies > BUDGET,
+            Want::OwnReplies => false,
+        }
+    }
+
+    pub fn defer(&mut self, id: usize, connection: &mut Connection, want: Want) {
+        connection.wants = Some(want);
+        if let Some(queue) = self.waiting.get_mut(want as usize) {
+            queue.push_back(id);
+        }
+    }
+
+    /// How much may be read from a connection, or `None` if it has to wait. A large frame gets all
+    /// of its memory or none, so whoever holds some can always go on and give it back.
+    #[inline]
+    pub fn make_room(
+        &mut self,
+        id: usize,
+        connection: &mut Connection,
+        keeper: &Keeper,
+    ) -> Option<usize> {
+        let (input, is_short) = (&mut connection.input, self.lacks(Want::RequestMemory, keeper));
+        let mut lacking = 0;
+        if let Some(&prefix) = input.first_chunk().filter(|_| input.len() >= ALLOWANCE) {
+            if is_short && input.capacity() <= OWN_BYTES {
+                self.defer(id, connection, Want::RequestMemory);
+                return None;
+            }
+            lacking = (4 + u32::from_be_bytes(prefix) as usize).saturating_sub(input.len());
+            input.tail().reserve_exact(lacking + ALLOWANCE);
+        }
+        Some(if is_short { lacking + ALLOWANCE } else { usize::MAX })
+    }
+
+    /// Brings the total up to date with a connection's buffers.
+    #[inline]
+    pub fn account(&mut self, connection: &mut Connection) {
+        let replies = connection.output.capacity() + connection.held_bytes.capacity();
+        self.forget(connection);
+        connection.footprint = Footprint {
+            requests: connection.input.capacity().saturating_sub(OWN_BYTES),
+            replies: replies.saturating_sub(OWN_BYTES),
+        };
+        self.total.requests += connection.footprint.requests;
+        self.total.replies += connection.footprint.replies;
+    }
+
+    #[inline]
+    pub fn forget(&mut self, connection: &Connection) {
+        self.total.requests -= connection.footprint.requests;
+        self.total.replies -= connection.footprint.replies;
+    }
+
+    /// Lets idle buffers go while there is a use for their memory.
+    #[inline]
+    pub fn settle(&mut self, connection: &mut Connection) {
+        if self.total.requests.max(self.total.replies) > BUDGET / 2 {
+            [&mut connection.input, &mut connection.output, &mut connection.held_bytes]
+                .into_iter()
+                .for_each(|queue| queue.free_if_empty());
+        }
+        self.account(connection);
+    }
+
+    #[inline]
+    pub fn cannot_afford(&self, connection: &Connection) -> bool {
+        let unsent = connection.output.len();
+        unsent > MAX_UNSENT || (unsent > ALLOWANCE && self.total.replies > 4 * MAX_UNSENT)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.total.requests + self.total.replies
+    }
+}
+
+impl Clients {
+    /// Drops a connection that has come to cost too much, and says whether it did.
+    #[inline]
+    pub(super) fn drop_if_excessive(&mut self, id: usize, now: Instant) -> bool {
+        let connection = &mut self.connections[id];
+        self.pressure.account(connection);
+        let why = if self.pressure.cannot_afford(connection) {
+            "it does not read what it is sent"
+        } else if self.watches.bytes_of(id as u32) > MAX_WATCH_BYTES {
+            "it has too many watches"
+        } else {
+            return false;
+        };
+        self.drop_because(id, why, now);
+        true
+    }
+
+    /// Lets those go on whose wait is over, and returns when to come back.
+    pub(super) fn relieve(&mut self, keeper: &mut Keeper, now: Now) -> Option<Instant> {
+        if self.pressure.next_sweep.take_if(|at| *at <= now.instant).is_some() {
+            self.sweep(keeper, now);
+        }
+        for want in SHARED {
+            if self.pressure.lacks(want, keeper) {
+                let interval = SWEEP_INTERVAL.min(*self.config.timing.session_timeout.start() / 4);
+                self.pressure.next_sweep.get_or_insert(now.instant + interval);
+                continue;
+            }
+            while let Some(id) = self.pressure.waiting[want as usize].pop_back() {
+                let Some(connection) = self.connections.get_mut(id) else { continue };
+                if connection.wants.take_if(|wanted| *wanted == want).is_some() {
+                    if !connection.has_unsent() {
+                        connection.progressed = now.instant;
+                    }
+                    // They have waited longest, so they go first.
+                    if !std::mem::replace(&mut connection.is_queued_for_reading, true) {
+                        self.readable.push_front(id);
+                    }
+                }
+            }
+        }
+        self.pressure.next_sweep
+    }
+
+    fn sweep(&mut self, keeper: &mut Keeper, now: Now) {
+        let mut stalled = Vec::new();
+        for (id, connection) in &mut self.connections {
+            self.pressure.settle(connection);
+            let waits_for_us = !connection.has_unsent()
+                && (connection.wants.is_some() || connection.outstanding() > 0);
+            let Footprint { requests, replies } = connection.footprint;
+            let holds_what_is_short = (requests > 0
+                && self.pressure.lacks(Want::RequestMemory, keeper))
+                || (replies > 0 && self.pressure.lacks(Want::ReplyMemory, keeper));
+            match &connection.phase {
+                Phase::Serving(session) if waits_for_us => keeper.touch(session, now),
+                _ if holds_what_is_short && connection.progressed + STALL <= now.instant => {
+                    stalled.push(id)
+                }
+                _ => {}
+            }
+        }
+        for id in stalled {
+            self.drop_because(id, "memory is short, and it holds some and is stalled", now.instant);
+        }
+    }
+
+    fn drop_because(&mut self, id: usize, why: &str, now: Instant) {
+        let peer = self.connections[id].peer;
+        self.complain(now, format_args!("{peer} is dropped: {why}"));
+        self.stats.dropped += 1;
+        self.disconnect(id);
+    }
+}

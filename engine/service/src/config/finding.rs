@@ -1,0 +1,44 @@
+//! What there is to say about a `zoo.cfg`. None of it quotes a secret.
+
+use std::time::Duration;
+
+/// Why a server will not start with a `zoo.cfg`.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs)]
+pub enum ConfigError {
+    #[error("line {0} is not in the format of Java's properties; look at its backslashes")]
+    Syntax(usize),
+    #[error("line {line}: {key} is {value:?}, but it must be {expected}")]
+    Value { line: usize, key: String, value: String, expected: String },
+    #[error("line {line}: {key} must be {expected}")]
+    Secret { line: usize, key: String, expected: &'static str },
+    #[error("line {line}: {key} names {path:?}, but {cause}")]
+    File { line: usize, key: String, path: String, cause: String },
+    #[error("line {line}: {key} needs {needed} to be set too")]
+    Needs { line: usize, key: String, needed: &'static str },
+    #[error("line {line}: {key} asks for {feature}, which treering lacks, so it will not start")]
+    Unsupported { line: usize, key: String, feature: &'static str },
+    #[error("line {line}: {key} is not a key, and it is not safe to go on if {meant} was meant")]
+    MisspeltGuard { line: usize, key: String, meant: &'static str },
+    #[error("minSessionTimeout ({least:?}) is above maxSessionTimeout ({most:?})")]
+    Timeouts { least: Duration, most: Duration },
+    #[error("dataDir is not set")]
+    NoDataDir,
+}
+
+/// Something in a `zoo.cfg` that does not stop the server.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs)]
+pub enum Remark {
+    #[error("these keys have no effect here: {}", .0.join(", "))]
+    NoEffect(Vec<String>),
+    #[error("line {line}: {key} is not a key; did you mean {meant}?")]
+    Misspelt { line: usize, key: String, meant: &'static str },
+    /// The key is not repeated, since the line may be a stray part of a password.
+    #[error("line {0} has a key that neither treering nor ZooKeeper knows")]
+    Unknown(usize),
+    #[error("line {line}: {word:?} is not a four-letter word that is answered here")]
+    UnknownWord { line: usize, word: String },
+}

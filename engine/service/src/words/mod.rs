@@ -1,0 +1,78 @@
+//! The four-letter words, which monitors send in place of a first frame. The answers have
+//! ZooKeeper's shapes, down to the blank lines, because scripts parse them.
+
+mod clients;
+mod server;
+
+use std::fmt::{self, Write};
+
+use treering_store::tree::Keeper;
+
+use crate::client::Clients;
+use crate::stats::Traffic;
+
+/// Those that can be put on the whitelist.
+pub(crate) const WORDS: [&str; 15] = [
+    "conf", "cons", "crst", "dirs", "dump", "envi", "isro", "mntr", "ruok", "srst", "srvr", "stat",
+    "wchc", "wchp", "wchs",
+];
+
+/// An answer in the making.
+struct Answer<'a> {
+    out: &'a mut String,
+    clients: &'a Clients,
+    keeper: &'a Keeper,
+    /// The connection that asks.
+    asker: usize,
+}
+
+/// The answer to `word`, or `None` if these four bytes are not a word.
+pub(crate) fn answer(
+    word: &[u8; 4],
+    asker: usize,
+    clients: &mut Clients,
+    keeper: &Keeper,
+) -> Option<String> {
+    // As a frame's length, four letters would be far past any limit.
+    let word = str::from_utf8(word)
+        .ok()
+        .filter(|word| word.bytes().all(|byte| byte.is_ascii_lowercase()))?;
+    let mut allowed = clients.config.words.iter().map(String::as_str).chain(["srvr"]);
+    if !allowed.any(|allowed| allowed == word || allowed == "*") {
+        return Some(format!("{word} is not executed because it is not in the whitelist.\n"));
+    }
+    match word {
+        "srst" => clients.stats.traffic = Traffic::default(),
+        "crst" => {
+            clients.connections.iter_mut().for_each(|(_, one)| one.traffic = Traffic::default())
+        }
+        _ => {}
+    }
+    let mut out = String::new();
+    Answer { out: &mut out, clients, keeper, asker }.write(word).ok()?;
+    Some(out)
+}
+
+impl Answer<'_> {
+    fn write(&mut self, word: &str) -> fmt::Result {
+        match word {
+            "conf" => self.conf(),
+            "cons" => self.connections(true),
+            "crst" => writeln!(self.out, "Connection stats reset."),
+            "dirs" => self.dirs(),
+            "dump" => self.dump(),
+            "envi" => self.envi(),
+            "isro" if self.keeper.engine.check_room().is_ok() => write!(self.out, "rw"),
+            "isro" => write!(self.out, "ro"),
+            "mntr" => self.mntr(),
+            "ruok" => write!(self.out, "imok"),
+            "srst" => writeln!(self.out, "Server stats reset."),
+            "srvr" => self.status(false),
+            "stat" => self.status(true),
+            "wchc" => self.watches_by_session(),
+            "wchp" => self.watches_by_path(),
+            "wchs" => self.watch_summary(),
+            _ => writeln!(self.out, "{word} is not a command that this server knows."),
+        }
+    }
+}
