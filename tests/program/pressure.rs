@@ -155,6 +155,9 @@ fn clients_that_send_half_a_frame_cannot_keep_the_memory() {
         let mut slow = crowd(&server, 300);
         slow.iter_mut().for_each(|client| client.socket.write_all(&half).unwrap());
         assert!(server.figure("treering_buffered_bytes") < 150 * MEGABYTE as u64);
+        // A modest write does not wait for all of them to be dropped, as a large one does.
+        Client::new(&server).must(set("/", [7; 50_000]));
+        assert!(server.figure("treering_buffered_bytes") > 100 * MEGABYTE as u64);
         Client::new(&server).must(create("/big", vec![7; MEGABYTE], 0));
         assert!(server.figure("connection_drop_count") > 0);
     });

@@ -115,6 +115,23 @@ async fn the_secure_port_takes_nobody_whom_the_trust_store_does_not_vouch_for() 
 }
 
 #[tokio::test]
+async fn a_client_whose_own_certificate_is_trusted_cannot_vouch_for_another() {
+    let mut params = CertificateParams::default();
+    params.is_ca = IsCa::ExplicitNoCa;
+    let key = KeyPair::generate().unwrap();
+    let copy = KeyPair::from_pem(&key.serialize_pem()).unwrap();
+    let alice = Identity { certificate: params.self_signed(&copy).unwrap(), key: copy };
+    let forged = Authority(CertifiedIssuer::self_signed(params, key).unwrap()).issue("root");
+    let authority = Authority::new();
+    let home = authority.home("");
+    home.write("trust", alice.certificate.pem());
+    let server = home.serve();
+
+    assert!(authority.connect(&server.secure_address, Some(&alice)).await.is_ok());
+    assert!(authority.connect(&server.secure_address, Some(&forged)).await.is_err());
+}
+
+#[tokio::test]
 async fn pkcs12_and_jks_stores_serve_and_a_wrong_password_is_named_but_not_shown() {
     let authority = Authority::new();
     let Identity { certificate, key } = authority.issue("server");
@@ -245,6 +262,20 @@ fn the_super_digest_opens_every_node_but_only_for_requests_that_follow_it() {
     let (write, wrong, right) = (raw::set("/", ""), log_in("super:guess"), log_in("super:hunter2"));
     admin.send([wrong, write, get("/diary"), right, get("/diary")]).unwrap();
     assert_eq!([(); 5].map(|()| admin.receive().unwrap().error), [0, 0, NO_AUTH, 0, 0]);
+}
+
+#[test]
+fn exists_and_missed_events_can_be_guarded_too() {
+    let home = Home::new("acl.guardExists=true");
+    let server = home.serve();
+    let (mut owner, mut stranger) = (raw::Client::new(&server), raw::Client::new(&server));
+    owner.must(log_in("owner:secret"));
+    owner.must(create_private("/diary", "dear"));
+
+    assert_eq!(stranger.call(raw::watch_for("/diary")).error, NO_AUTH);
+    let rewatch = || raw::Request::new(101).raw(&[0; 8]).int(1).bytes("/diary").int(0).int(0);
+    assert_ne!(stranger.call(rewatch()).xid, -1);
+    assert_eq!(owner.call(rewatch()).xid, -1);
 }
 
 #[test]

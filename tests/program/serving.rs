@@ -38,7 +38,7 @@ fn a_check_names_every_mistake_and_starts_nothing() {
     assert_eq!(run.code, Some(2));
     for finding in [
         r#"line 4: tickTime is "2s""#,
-        "line 5: snapCont is not a key; did you mean snapCount?",
+        "line 5 has no known key; did you mean snapCount?",
         "no effect here: initLimit",
         r#"line 7: maxClientCnxns is "many""#,
     ] {

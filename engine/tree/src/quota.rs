@@ -109,8 +109,8 @@ impl Meters {
         if self.0.is_empty() {
             return;
         }
-        if let Some(subject) = subject(path, LIMITS) {
-            self.0.remove(subject);
+        if let Some(meter) = subject(path, LIMITS).and_then(|subject| self.0.get_mut(subject)) {
+            meter.has_warned = false;
         }
         for root in path::lineage(path) {
             if let Some(meter) = self.0.get_mut(root) {
@@ -138,6 +138,7 @@ impl Tree {
     pub(crate) fn check_quotas(&mut self, path: &[u8], growth: Usage) -> Result<(), Code> {
         for (root, limits) in self.limits_on(path) {
             if !self.meters.0.contains_key(root) {
+                self.forget_lifted_quotas();
                 let meter = Meter { usage: self.measure(root), has_warned: false };
                 self.meters.0.insert(root.into(), meter);
             }
@@ -153,6 +154,15 @@ impl Tree {
             }
         }
         Ok(())
+    }
+
+    /// Looks only when the meters have doubled, so that each costs a constant time.
+    fn forget_lifted_quotas(&mut self) {
+        if self.meters.0.len().is_power_of_two() {
+            let mut meters = std::mem::take(&mut self.meters);
+            meters.0.retain(|root, _| self.node(&[QUOTAS, root, b"/", LIMITS].concat()).is_some());
+            self.meters = meters;
+        }
     }
 
     fn limits_on<'p>(&self, path: &'p [u8]) -> Vec<(&'p [u8], Limits)> {

@@ -28,8 +28,8 @@ pub enum WatchKind {
 
 use WatchKind::{Children, Data, Persistent, Recursive};
 
-/// What a watch takes at most, beside its path.
-const OVERHEAD: usize = 64;
+/// About what a watch takes, and what a path takes beside its text.
+const OVERHEAD: usize = 32;
 
 /// A path's or a watcher's number, with a kind of watch.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -66,6 +66,7 @@ pub struct Watches {
     others: BTreeSet<(Tagged, u32)>,
     watchers: Vec<Watcher>,
     len: usize,
+    path_bytes: usize,
     recursive: usize,
 }
 
@@ -79,6 +80,12 @@ impl Watches {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.len == 0
+    }
+
+    /// About how much memory they all take.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.path_bytes + OVERHEAD * (self.len + self.paths.len())
     }
 
     /// How many paths are watched.
@@ -172,6 +179,7 @@ impl Watches {
     }
 
     fn intern(&mut self, path: &[u8]) -> u32 {
+        self.path_bytes += path.len();
         let Self { paths, numbers, hasher, first, .. } = self;
         let number = paths.insert(path.into());
         let rehash = |&n: &u32| hasher.hash_one(&*paths[n as usize]);
@@ -203,7 +211,9 @@ impl Watches {
         }
         let on_path = (Tagged::new(number, Data), 0)..=(Tagged::new(number, Recursive), u32::MAX);
         if *first == Tagged::NONE && self.others.range(on_path).next().is_none() {
-            let hash = self.hasher.hash_one(&*self.paths.remove(number as usize));
+            let path = self.paths.remove(number as usize);
+            let hash = self.hasher.hash_one(&*path);
+            self.path_bytes -= path.len();
             let _ = self.numbers.find_entry(hash, |&n| n == number).map(|entry| entry.remove());
         }
     }
@@ -222,7 +232,7 @@ mod tests {
 
         assert_eq!(watches.fire(EventKind::Deleted, b"/a"), [1, 2]);
         assert_eq!(watches.fire(EventKind::Created, b"/a"), []);
-        assert_eq!((watches.bytes_of(1), watches.bytes_of(2)), (0, 0));
+        assert_eq!((watches.bytes_of(1), watches.bytes()), (0, 0));
         assert!(watches.is_empty() && watches.paths.is_empty() && watches.numbers.is_empty());
     }
 

@@ -33,6 +33,8 @@ pub(crate) struct Policy {
     /// The identities that ACLs do not apply to, each with its scheme.
     pub super_users: Vec<(&'static str, String)>,
     pub skips_acls: bool,
+    /// Whether `exists` needs READ, as it does from ZooKeeper 3.9.2 on.
+    pub guards_exists: bool,
     /// If there are any, a connection is served only once it has an identity of one of these.
     pub required_schemes: Vec<&'static str>,
     /// If there are any, a client that names the ensemble it wants must name one of these.
@@ -47,6 +49,7 @@ impl Default for Policy {
             keeps_failed_sasl: false,
             super_users: Vec::new(),
             skips_acls: false,
+            guards_exists: false,
             required_schemes: Vec::new(),
             ensemble_names: Vec::new(),
         }

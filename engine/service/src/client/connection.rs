@@ -68,7 +68,7 @@ pub(crate) struct Connection {
     /// What its next request waits for.
     pub(super) wants: Option<Want>,
     pub(super) footprint: Footprint,
-    /// When a request was last taken from it, or a byte sent to it.
+    /// When a request or a fair piece of one last came from it, or a byte went to it.
     pub(super) progressed: Instant,
     pub(super) is_queued_for_reading: bool,
     pub(super) is_queued_for_sending: bool,

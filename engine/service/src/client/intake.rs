@@ -6,7 +6,7 @@ use treering_format::wire::{Code, Read, Reply, Request};
 use treering_store::tree::{Keeper, Now};
 
 use super::connection::{Held, Phase};
-use super::pressure::{ALLOWANCE, Want};
+use super::pressure::Want;
 use super::read::Reading;
 use super::transport::End;
 use super::{Clients, weight};
@@ -16,6 +16,8 @@ use crate::{Result, words};
 pub(super) const TURN_BYTES: usize = 256 << 10;
 /// This much is worth a write of its own while other connections are still being served.
 pub(crate) const EARLY_FLUSH_BYTES: usize = 16 << 10;
+
+const PROGRESS_BYTES: usize = 32 << 10;
 
 /// What became of a request.
 enum Intake {
@@ -36,6 +38,7 @@ impl Clients {
                 if !self.drop_if_excessive(id, now.instant) {
                     self.send(id, keeper, now);
                 }
+                self.limit_watches(now.instant);
             }
             if keeper.engine.unflushed_bytes() >= EARLY_FLUSH_BYTES {
                 keeper.engine.flush(now.instant)?;
@@ -63,6 +66,10 @@ impl Clients {
         (self.inbox, connection.input) = (inbox, input);
         if let (Phase::Serving(session), 1..) = (&connection.phase, used) {
             keeper.touch(session, now);
+        }
+        // A large frame makes progress piece by piece, but not a byte at a time.
+        let len = connection.input.len();
+        if used > 0 || len / PROGRESS_BYTES > (len - received) / PROGRESS_BYTES {
             connection.progressed = now.instant;
         }
         if !connection.has_frames && connection.is_taking_requests() {
@@ -223,11 +230,13 @@ impl Clients {
         let (connection, tree) = (&mut self.connections[id], keeper.tree());
         let is_short = self.pressure.lacks(Want::ReplyMemory, keeper);
         let weight = if weight::is_simple(read) && !is_short { 0 } else { weight::of(read, tree) };
-        if is_short && connection.output.len() + weight > ALLOWANCE {
+        if is_short && self.pressure.delays_reply(connection.output.len() + weight) {
             return Intake::Waits(Want::ReplyMemory);
         }
         if connection.held.is_empty() {
-            Reading { tree, watches: &mut self.watches, id }.answer(connection, xid, read);
+            let guards_exists = self.config.auth.guards_exists;
+            Reading { tree, watches: &mut self.watches, id, guards_exists }
+                .answer(connection, xid, read);
             self.stats.note_answered(connection, Duration::ZERO);
             self.stats.last_read = Some(now.instant);
         } else {

@@ -13,16 +13,18 @@ use super::Clients;
 use super::connection::{Connection, Phase};
 
 /// A request or a reply of this size never waits for memory.
-pub(super) const ALLOWANCE: usize = 8 << 10;
+const ALLOWANCE: usize = 8 << 10;
 /// The buffers for that, which each connection may have each way.
 const OWN_BYTES: usize = 4 * ALLOWANCE;
 /// What they share beyond their own, each way.
 const BUDGET: usize = 128 << 20;
+/// Up to this size, they have as much again in reserve, and so do not queue behind large ones.
+const MODEST: usize = 128 << 10;
 /// Watch events and some held reads cannot wait. So a client is dropped if it has this much unsent,
 /// or if all together have four times as much and it is past its allowance.
 const MAX_UNSENT: usize = 256 << 20;
-/// A client is dropped if its watches take this much.
-const MAX_WATCH_BYTES: usize = 512 << 20;
+/// Past this much for all watches, the client with the most is dropped.
+const MAX_WATCH_BYTES: usize = 2 << 30;
 /// How long a client may hold memory that is short, and make no progress.
 const STALL: Duration = Duration::from_secs(2);
 const SWEEP_INTERVAL: Duration = Duration::from_millis(100);
@@ -65,6 +67,11 @@ impl Pressure {
         }
     }
 
+    /// Whether a reply that brings a connection's to `bytes` has to wait.
+    pub fn delays_reply(&self, bytes: usize) -> bool {
+        must_wait(bytes, self.total.replies)
+    }
+
     pub fn defer(&mut self, id: usize, connection: &mut Connection, want: Want) {
         connection.wants = Some(want);
         if let Some(queue) = self.waiting.get_mut(want as usize) {
@@ -84,11 +91,12 @@ impl Pressure {
         let (input, is_short) = (&mut connection.input, self.lacks(Want::RequestMemory, keeper));
         let mut lacking = 0;
         if let Some(&prefix) = input.first_chunk().filter(|_| input.len() >= ALLOWANCE) {
-            if is_short && input.capacity() <= OWN_BYTES {
+            let len = 4 + u32::from_be_bytes(prefix) as usize;
+            if must_wait(len, self.total.requests) && input.capacity() <= OWN_BYTES {
                 self.defer(id, connection, Want::RequestMemory);
                 return None;
             }
-            lacking = (4 + u32::from_be_bytes(prefix) as usize).saturating_sub(input.len());
+            lacking = len.saturating_sub(input.len());
             input.tail().reserve_exact(lacking + ALLOWANCE);
         }
         Some(if is_short { lacking + ALLOWANCE } else { usize::MAX })
@@ -135,21 +143,31 @@ impl Pressure {
     }
 }
 
+fn must_wait(bytes: usize, in_use: usize) -> bool {
+    bytes > ALLOWANCE && in_use > if bytes <= MODEST { 2 * BUDGET } else { BUDGET }
+}
+
 impl Clients {
     /// Drops a connection that has come to cost too much, and says whether it did.
     #[inline]
     pub(super) fn drop_if_excessive(&mut self, id: usize, now: Instant) -> bool {
         let connection = &mut self.connections[id];
         self.pressure.account(connection);
-        let why = if self.pressure.cannot_afford(connection) {
-            "it does not read what it is sent"
-        } else if self.watches.bytes_of(id as u32) > MAX_WATCH_BYTES {
-            "it has too many watches"
-        } else {
-            return false;
-        };
-        self.drop_because(id, why, now);
-        true
+        let is_excessive = self.pressure.cannot_afford(connection);
+        if is_excessive {
+            self.drop_because(id, "it does not read what it is sent", now);
+        }
+        is_excessive
+    }
+
+    #[inline]
+    pub(super) fn limit_watches(&mut self, now: Instant) {
+        while self.watches.bytes() > MAX_WATCH_BYTES
+            && let ids = self.connections.iter().map(|(id, _)| id)
+            && let Some(most) = ids.max_by_key(|&id| self.watches.bytes_of(id as u32))
+        {
+            self.drop_because(most, "there are too many watches, and it has the most", now);
+        }
     }
 
     /// Lets those go on whose wait is over, and returns when to come back.
@@ -185,20 +203,26 @@ impl Clients {
             self.pressure.settle(connection);
             let waits_for_us = !connection.has_unsent()
                 && (connection.wants.is_some() || connection.outstanding() > 0);
-            let Footprint { requests, replies } = connection.footprint;
-            let holds_what_is_short = (requests > 0
-                && self.pressure.lacks(Want::RequestMemory, keeper))
-                || (replies > 0 && self.pressure.lacks(Want::ReplyMemory, keeper));
             match &connection.phase {
                 Phase::Serving(session) if waits_for_us => keeper.touch(session, now),
-                _ if holds_what_is_short && connection.progressed + STALL <= now.instant => {
-                    stalled.push(id)
+                _ if connection.progressed + STALL <= now.instant => {
+                    stalled.push((connection.progressed, id))
                 }
                 _ => {}
             }
         }
-        for id in stalled {
-            self.drop_because(id, "memory is short, and it holds some and is stalled", now.instant);
+        stalled.sort_unstable();
+        for (_, id) in stalled {
+            let Footprint { requests, replies } = self.connections[id].footprint;
+            if (requests > 0 && self.pressure.lacks(Want::RequestMemory, keeper))
+                || (replies > 0 && self.pressure.lacks(Want::ReplyMemory, keeper))
+            {
+                self.drop_because(
+                    id,
+                    "memory is short, and it holds some and is stalled",
+                    now.instant,
+                );
+            }
         }
     }
 

@@ -11,20 +11,24 @@ use crate::auth;
 /// A multiRead stops here, since a small request can name a large node many times.
 const MAX_MULTI_REPLY: usize = 64 << 20;
 
+/// It may name this many quotas' statistics, since each is a walk of a subtree.
+const MAX_MULTI_REPORTS: usize = 4;
+
 pub(super) struct Reading<'a> {
     pub tree: &'a Tree,
     pub watches: &'a mut Watches,
     /// The connection's number, which is also its watcher's.
     pub id: usize,
+    pub guards_exists: bool,
 }
 
-impl Reading<'_> {
+impl<'a> Reading<'a> {
     #[inline]
     pub fn answer(mut self, connection: &mut Connection, xid: i32, read: &Read<'_>) {
         let session = connection.session;
         let (who, out) = (&connection.credentials, connection.output.tail());
         if let Read::SetWatches(watches) = read {
-            self.rewatch(watches, out);
+            self.rewatch(who, watches, out);
         }
         let mut reply = Reply::new(out, xid, self.tree.zxid());
         if let Err(code) = self.fill(&mut reply, who, session, read) {
@@ -42,7 +46,7 @@ impl Reading<'_> {
     ) -> Result<(), Code> {
         match *read {
             Read::Node { query, path, watch } => {
-                let found = find(self.tree, who, query, path);
+                let found = self.find(who, query, path);
                 match (query, &found) {
                     _ if !watch => {}
                     (Query::Exists, Err(Code::NoNode)) | (Query::Exists | Query::Data, Ok(_)) => {
@@ -54,10 +58,14 @@ impl Reading<'_> {
                 put_node(reply, self.tree, who, query, (path, found?));
             }
             Read::Multi(ref queries) => {
+                let reports = queries.iter().filter_map(|(_, path)| Tree::reported_on(path));
+                if reports.count() > MAX_MULTI_REPORTS {
+                    return Err(Code::BadArguments);
+                }
                 for &(query, path) in queries {
                     let kind =
                         if query == Query::Data { opcode::GET_DATA } else { opcode::GET_CHILDREN };
-                    match find(self.tree, who, query, path) {
+                    match self.find(who, query, path) {
                         Ok(_) if reply.body_len() > MAX_MULTI_REPLY => {
                             return Err(Code::BadArguments);
                         }
@@ -112,15 +120,15 @@ impl Reading<'_> {
     }
 
     /// Sets a reconnected client's watches again, or sends the events that they have missed.
-    /// Those tell no more than `exists`, which no ACL guards.
-    fn rewatch(&mut self, had: &Rewatch<'_>, out: &mut Vec<u8>) {
+    /// Those tell no more than `exists` would.
+    fn rewatch(&mut self, who: &Credentials, had: &Rewatch<'_>, out: &mut Vec<u8>) {
         use {EventKind::*, WatchKind::*};
-        let tree = self.tree;
         let mut rearm =
             |paths: &[&[u8]], kind, missed: &dyn Fn(Option<&Node>) -> Option<EventKind>| {
                 for &path in paths {
-                    let node = tree.node(path);
-                    match missed(node) {
+                    let found = self.find(who, Query::Exists, path);
+                    match missed(found.ok()) {
+                        _ if matches!(found, Err(Code::NoAuth)) => self.watch(path, kind),
                         Some(event) => Reply::event(out, event, path),
                         None => self.watch(path, kind),
                     }
@@ -140,27 +148,22 @@ impl Reading<'_> {
         rearm(&had.persistent, Persistent, &|_| None);
         rearm(&had.recursive, Recursive, &|_| None);
     }
-}
 
-#[inline]
-fn find<'t>(
-    tree: &'t Tree,
-    who: &Credentials,
-    query: Query,
-    path: &[u8],
-) -> Result<&'t Node, Code> {
-    let node = tree.node(path).ok_or_else(|| match query {
-        Query::Exists if path.contains(&0) => Code::BadArguments,
-        _ => Code::NoNode,
-    })?;
-    match query {
-        Query::Exists => Ok(()),
-        Query::Acl => {
-            who.require(Permissions(Permissions::READ.0 | Permissions::ADMIN.0), node.acl())
+    #[inline]
+    fn find(&self, who: &Credentials, query: Query, path: &[u8]) -> Result<&'a Node, Code> {
+        let node = self.tree.node(path).ok_or_else(|| match query {
+            Query::Exists if path.contains(&0) => Code::BadArguments,
+            _ => Code::NoNode,
+        })?;
+        match query {
+            Query::Exists if !self.guards_exists => Ok(()),
+            Query::Acl => {
+                who.require(Permissions(Permissions::READ.0 | Permissions::ADMIN.0), node.acl())
+            }
+            _ => who.require(Permissions::READ, node.acl()),
         }
-        _ => who.require(Permissions::READ, node.acl()),
+        .map(|()| node)
     }
-    .map(|()| node)
 }
 
 #[inline]

@@ -100,7 +100,8 @@ impl Clients {
             if zxid.is_some() {
                 connection.output.tail().extend_from_slice(bytes);
             } else if let Some((header, Ok(Request::Read(read)))) = Request::decode(bytes) {
-                Reading { tree, watches: &mut self.watches, id }
+                let guards_exists = self.config.auth.guards_exists;
+                Reading { tree, watches: &mut self.watches, id, guards_exists }
                     .answer(connection, header.xid, &read);
             }
             connection.held.pop_front();

@@ -1,4 +1,5 @@
-//! What there is to say about a `zoo.cfg`. None of it quotes a secret.
+//! What there is to say about a `zoo.cfg`. None of it quotes a secret, nor an unknown key,
+//! which may be a password that has lost its `=`.
 
 use std::time::Duration;
 
@@ -9,6 +10,8 @@ use std::time::Duration;
 pub enum ConfigError {
     #[error("line {0} is not in the format of Java's properties; look at its backslashes")]
     Syntax(usize),
+    #[error("line {0} has a Java flag inside it; give each a line of its own, as key=value")]
+    Flags(usize),
     #[error("line {line}: {key} is {value:?}, but it must be {expected}")]
     Value { line: usize, key: String, value: String, expected: String },
     #[error("line {line}: {key} must be {expected}")]
@@ -19,8 +22,8 @@ pub enum ConfigError {
     Needs { line: usize, key: String, needed: &'static str },
     #[error("line {line}: {key} asks for {feature}, which treering lacks, so it will not start")]
     Unsupported { line: usize, key: String, feature: &'static str },
-    #[error("line {line}: {key} is not a key, and it is not safe to go on if {meant} was meant")]
-    MisspeltGuard { line: usize, key: String, meant: &'static str },
+    #[error("line {line} has no known key, and it is not safe to go on if {meant} was meant")]
+    MisspeltGuard { line: usize, meant: &'static str },
     #[error("minSessionTimeout ({least:?}) is above maxSessionTimeout ({most:?})")]
     Timeouts { least: Duration, most: Duration },
     #[error("dataDir is not set")]
@@ -34,11 +37,12 @@ pub enum ConfigError {
 pub enum Remark {
     #[error("these keys have no effect here: {}", .0.join(", "))]
     NoEffect(Vec<String>),
-    #[error("line {line}: {key} is not a key; did you mean {meant}?")]
-    Misspelt { line: usize, key: String, meant: &'static str },
-    /// The key is not repeated, since the line may be a stray part of a password.
+    #[error("line {line} has no known key; did you mean {meant}?")]
+    Misspelt { line: usize, meant: &'static str },
     #[error("line {0} has a key that neither treering nor ZooKeeper knows")]
     Unknown(usize),
+    #[error("line {0}: with skipACL, every client may do anything")]
+    AclsSkipped(usize),
     #[error("line {line}: {word:?} is not a four-letter word that is answered here")]
     UnknownWord { line: usize, word: String },
 }

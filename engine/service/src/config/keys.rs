@@ -5,7 +5,7 @@ const GUARDS: &str = "secureClientPort secureClientPortAddress clientPortAddress
     ssl.clientAuth ssl.enabledProtocols ssl.ciphersuites ssl.crl ssl.ocsp \
     ssl.clientHostnameVerification enforce.auth.enabled enforce.auth.schemes \
     sessionRequireClientSASLAuth requireClientAuthScheme java.security.auth.login.config \
-    DigestAuthenticationProvider.enabled audit.enable";
+    DigestAuthenticationProvider.enabled audit.enable acl.guardExists";
 
 /// The others that are read, given the right company.
 const READ: &str = "dataDir dataLogDir clientPort maxClientCnxns maxCnxns jute.maxbuffer tickTime \
@@ -60,17 +60,15 @@ pub(super) fn standing(key: &str) -> Standing {
     let key = key.to_lowercase();
     let all = [GUARDS, READ, IDLE].into_iter().flat_map(str::split_whitespace);
     let distances = all.map(|known| (strsim::osa_distance(&key, &known.to_lowercase()), known));
-    match distances.min_by_key(|&(distance, _)| distance) {
-        Some((0, _)) => Standing::Known,
-        _ if IDLE_FAMILIES.split_whitespace().any(|start| key.starts_with(start)) => {
-            Standing::Known
-        }
-        Some((..=2, known)) if GUARDS.split_whitespace().any(|guard| guard == known) => {
-            Standing::LikeGuard(known)
-        }
-        Some((distance, known)) if distance <= key.len().div_ceil(2).min(6) => {
-            Standing::Like(known)
-        }
-        _ => Standing::Unknown,
+    let (distance, nearest) = distances.min_by_key(|&(distance, _)| distance).unwrap_or_default();
+    if distance == 0 || IDLE_FAMILIES.split_whitespace().any(|start| key.starts_with(start)) {
+        return Standing::Known;
+    }
+    let is_meant =
+        |&guard: &&str| (guard == nearest && distance <= 2) || key.contains(&guard.to_lowercase());
+    match GUARDS.split_whitespace().find(is_meant) {
+        Some(guard) => Standing::LikeGuard(guard),
+        None if distance <= key.len().div_ceil(2).min(6) => Standing::Like(nearest),
+        None => Standing::Unknown,
     }
 }

@@ -7,8 +7,8 @@ use rustls::crypto::aws_lc_rs::DEFAULT_CIPHER_SUITES;
 use rustls::version::{TLS12, TLS13};
 use rustls::{SupportedCipherSuite, SupportedProtocolVersion};
 
-use super::ConfigError;
 use super::settings::{Setting, Settings, assign, choose};
+use super::{ConfigError, Remark};
 use crate::auth::{Hash, Policy, hash, jaas};
 use crate::tls::{self, Acceptor, Fault, KeyStore};
 
@@ -63,7 +63,12 @@ impl Settings {
         self.read_sasl(&mut policy);
         let subject = self.take("X509AuthenticationProvider.superUser");
         policy.super_users.extend(subject.map(|subject| ("x509", subject.value)));
-        assign(&mut policy.skips_acls, self.switch("skipACL"));
+        // ZooKeeper goes on checking for any other value, even `true`.
+        if let Some(setting) = self.peek("skipACL").filter(|setting| setting.value == "yes") {
+            policy.skips_acls = self.take("skipACL").is_some();
+            self.remarks.push(Remark::AclsSkipped(setting.line));
+        }
+        assign(&mut policy.guards_exists, self.switch("acl.guardExists"));
         let names = self.take("ensembleAuthName");
         policy.ensemble_names = names.iter().flat_map(Setting::items).map(Into::into).collect();
 
@@ -117,8 +122,9 @@ impl Settings {
     fn read_sasl(&mut self, policy: &mut Policy) {
         let Some(file) = self.name(JAAS) else { return };
         let section = self.name("sasl.serverconfig").map_or("Server".into(), |name| name.value);
-        let users = match std::fs::read_to_string(file.value.trim_start_matches("file:")) {
-            Ok(text) => jaas::users(&text, &section).map_err(|error| file.bad_file(error)),
+        let users = match std::fs::read(file.value.trim_start_matches("file:")) {
+            Ok(bytes) => jaas::users(&String::from_utf8_lossy(&bytes), &section)
+                .map_err(|error| file.bad_file(error)),
             Err(error) => Err(file.bad_file(format_args!("it cannot be read: {error}"))),
         };
         let users = policy.sasl_users.insert(self.check(users).unwrap_or_default());
@@ -127,7 +133,10 @@ impl Settings {
         }
         let supers = self.take_family("superUser").into_iter();
         policy.super_users.extend(supers.map(|user| ("sasl", user.value)));
-        assign(&mut policy.keeps_failed_sasl, self.switch("allowSaslFailedClients"));
+        assign(
+            &mut policy.keeps_failed_sasl,
+            self.choice("allowSaslFailedClients", &[("true", true), ("false", false)]),
+        );
     }
 
     /// Sets up the TLS that `asker` asks for, and says whether that wants clients' certificates.

@@ -61,16 +61,29 @@ impl Settings {
             let line = line.map_err(|error| ConfigError::Syntax(error.line_number().unwrap_or(1)));
             let Some(line) = settings.check(line) else { break };
             if let LineContent::KVPair(key, value) = line.content() {
-                // A Java system property may be written with its flag and its prefix.
-                let key = key.trim().trim_start_matches("-D").trim_start_matches("zookeeper.");
-                let (key, value) = (key.escape_debug().to_string(), value.trim().into());
-                // As in ZooKeeper, the last of a repeated key wins.
-                settings
-                    .left
-                    .insert(key.to_lowercase(), Setting { line: line.line_number(), key, value });
+                settings.add(line.line_number(), key.trim(), value.trim());
             }
         }
         settings
+    }
+
+    /// As in ZooKeeper, the last of a repeated key wins.
+    fn add(&mut self, line: usize, key: &str, value: &str) {
+        if ["-Dzookeeper.", "-Djava."].iter().any(|flag| value.contains(flag)) {
+            return self.errors.push(ConfigError::Flags(line));
+        }
+        // A Java system property may be written with its flag and its prefix.
+        let key = key.trim_start_matches("-D").escape_debug().to_string();
+        let key = match key.split_once('.') {
+            Some((prefix, rest)) if prefix.eq_ignore_ascii_case("zookeeper") => rest.into(),
+            _ => key,
+        };
+        let name = key.to_lowercase();
+        // Templates leave these empty, and ZooKeeper takes that for not set.
+        match value.is_empty() && name.starts_with("ssl.") {
+            true => self.left.remove(&name),
+            false => self.left.insert(name, Setting { line, key, value: value.into() }),
+        };
     }
 
     pub fn check<T>(&mut self, result: Result<T, ConfigError>) -> Option<T> {
@@ -160,9 +173,9 @@ impl Settings {
         for Setting { line, key, .. } in left {
             match keys::standing(&key) {
                 Standing::Known => idle.push(key),
-                Standing::Like(meant) => self.remarks.push(Remark::Misspelt { line, key, meant }),
+                Standing::Like(meant) => self.remarks.push(Remark::Misspelt { line, meant }),
                 Standing::LikeGuard(meant) => {
-                    self.errors.push(ConfigError::MisspeltGuard { line, key, meant })
+                    self.errors.push(ConfigError::MisspeltGuard { line, meant })
                 }
                 Standing::Unknown => self.remarks.push(Remark::Unknown(line)),
             }

@@ -42,6 +42,9 @@ impl Config {
 
     fn read_ports(&mut self, settings: &mut Settings) {
         let secure_port = settings.peek("secureClientPort");
+        if let (Some(address), None) = (settings.peek("secureClientPortAddress"), &secure_port) {
+            settings.errors.push(address.needs("secureClientPort"));
+        }
         let mut address = |key: &str| {
             let host = settings.name(&format!("{key}Address"));
             let port = settings.number(key, 0..=65_535);
@@ -49,12 +52,14 @@ impl Config {
         };
         let (secure, (host, port)) = (address("secureClientPort"), address("clientPort"));
         self.secure_listen = secure.1.map(|port| Listen { host: secure.0, port });
+        // Beside a secure port, ZooKeeper 3.8 reads 0 as no plain one.
+        let port = port.filter(|&port| port != 0 || secure.1.is_none_or(|secure| secure == 0));
         // ZooKeeper listens on every interface unless it is told of one.
         self.listen = match (port, member_address(settings)) {
             (Some(port), member) => {
                 Some(Listen { host: host.or(member.and_then(|own| own.host)), port })
             }
-            (None, Some(member)) => Some(Listen { host: member.host.or(host), ..member }),
+            (None, Some(member)) => Some(Listen { host: host.or(member.host), ..member }),
             (None, None) if secure_port.is_some() => None,
             (None, None) => {
                 self.listen.take().map(|usual| Listen { host: host.or(usual.host), ..usual })
@@ -201,7 +206,7 @@ mod tests {
         let (_, remarks) = read("dataDir=d\nmaxClientCnxn=9\nhunter2").unwrap();
         assert_eq!(
             remarks,
-            "line 2: maxClientCnxn is not a key; did you mean maxClientCnxns?\n\
+            "line 2 has no known key; did you mean maxClientCnxns?\n\
              line 3 has a key that neither treering nor ZooKeeper knows"
         );
         let error = read("dataDir=d\nenforce.auth.enable=true").err().unwrap();
@@ -223,6 +228,23 @@ mod tests {
             assert!(error.starts_with("line 2: ") && error.contains(why), "{error}");
             assert!(!error.contains("hunter2"));
         }
+    }
+
+    #[test]
+    fn flags_pasted_from_a_script_are_refused_and_not_quoted() {
+        for lines in [
+            "-Dzookeeper.ssl.keyStore.location=keys \\\n  -Dzookeeper.ssl.keyStore.password=hunter2",
+            "JVMFLAGS=\"-Dzookeeper.sessionRequireClientSASLAuth=true\"",
+        ] {
+            let error = read(&format!("dataDir=d\n{lines}")).err().unwrap();
+            assert!(error.starts_with("line 2 has a Java flag") && !error.contains("hunter2"));
+        }
+    }
+
+    #[test]
+    fn only_the_word_that_zookeeper_takes_turns_acls_off() {
+        assert!(!read("dataDir=d\nskipACL=true").unwrap().0.auth.skips_acls);
+        assert!(read("dataDir=d\nskipACL=yes").unwrap().0.auth.skips_acls);
     }
 
     #[test]

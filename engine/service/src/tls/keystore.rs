@@ -43,10 +43,14 @@ impl KeyStore {
     pub(super) fn read(&self) -> Result<Contents, Error> {
         let bytes = std::fs::read(&self.path)?;
         if bytes.starts_with(JKS_MAGIC) {
-            read_jks(&bytes, self.password.as_bytes()).map_err(|error| match error {
-                KeyStoreError::InvalidDigest => Error::Password,
-                other => Error::Jks(other),
-            })
+            // The reader widens each byte to one of Java's characters.
+            let password: Result<Vec<u8>, _> = self.password.chars().map(u8::try_from).collect();
+            read_jks(&bytes, &password.map_err(|_| Error::JksPassword)?).map_err(
+                |error| match error {
+                    KeyStoreError::InvalidDigest => Error::Password,
+                    other => Error::Jks(other),
+                },
+            )
         } else if DER_STARTS.iter().any(|start| bytes.starts_with(start)) {
             read_pkcs12(&bytes, &self.password)
         } else {
@@ -56,11 +60,11 @@ impl KeyStore {
 }
 
 impl Contents {
-    /// Java trusts a key's own certificate, too.
-    fn add_key(&mut self, pkcs8: Vec<u8>, chain: Vec<CertificateDer<'static>>) {
+    /// Java trusts a key's own certificate too, even if the key is locked.
+    fn add_key(&mut self, pkcs8: Option<Vec<u8>>, chain: Vec<CertificateDer<'static>>) {
         self.trusted.extend(chain.first().cloned());
         if self.key.is_none() {
-            (self.key, self.chain) = (Some(PrivatePkcs8KeyDer::from(pkcs8).into()), chain);
+            (self.key, self.chain) = (pkcs8.map(|der| PrivatePkcs8KeyDer::from(der).into()), chain);
         }
     }
 }
@@ -76,9 +80,9 @@ fn read_jks(bytes: &[u8], password: &[u8]) -> Result<Contents, KeyStoreError> {
     aliases.sort();
     for alias in aliases {
         if store.is_private_key_entry(&alias) {
-            let entry = store.get_private_key_entry(&alias, password)?;
-            let chain = entry.certificate_chain.into_iter().map(|link| link.content.into());
-            contents.add_key(entry.private_key, chain.collect());
+            let chain = store.get_private_key_entry_certificate_chain(&alias)?;
+            let key = store.get_private_key_entry(&alias, password).map(|entry| entry.private_key);
+            contents.add_key(key.ok(), chain.into_iter().map(|link| link.content.into()).collect());
         } else {
             let entry = store.get_trusted_certificate_entry(&alias)?;
             contents.trusted.push(entry.certificate.content.into());
@@ -97,9 +101,8 @@ fn read_pkcs12(bytes: &[u8], password: &str) -> Result<Contents, Error> {
     let mut contents = Contents::default();
     for (_, entry) in store.entries() {
         match entry {
-            KeyStoreEntry::PrivateKeyChain(own) => {
-                contents.add_key(own.key().as_der().into(), own.certs().iter().map(der).collect())
-            }
+            KeyStoreEntry::PrivateKeyChain(own) => contents
+                .add_key(Some(own.key().as_der().into()), own.certs().iter().map(der).collect()),
             KeyStoreEntry::Certificate(trusted) => contents.trusted.push(der(trusted)),
             KeyStoreEntry::Secret(_) => {}
         }

@@ -23,6 +23,8 @@ pub(crate) enum Error {
     Io(#[from] std::io::Error),
     #[error("its password is wrong or missing")]
     Password,
+    #[error("a JKS password must be within Latin-1; convert the store to PKCS12")]
+    JksPassword,
     #[error("it is not a sound JKS file: {0}")]
     Jks(jks::KeyStoreError),
     #[error("it is not a sound PKCS12 file: {0}")]
@@ -35,7 +37,9 @@ pub(crate) enum Error {
     LegacyKey,
     #[error("its key cannot be decrypted with this password")]
     EncryptedKey,
-    #[error("it must be a PEM, PKCS12 or JKS file with a private key and that key's certificate")]
+    #[error(
+        "it must be a PEM, PKCS12 or JKS file with a certificate, and a key that this password opens"
+    )]
     NoKey,
     #[error("its key must be RSA of 2048 to 8192 bits, ECDSA or Ed25519")]
     KeyType,

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use rustls::client::danger::HandshakeSignatureValid;
-use rustls::crypto::CryptoProvider;
+use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
-use rustls::{DigitallySignedStruct, DistinguishedName, RootCertStore, SignatureScheme};
-use x509_cert::Certificate;
+use rustls::{
+    CertificateError, DigitallySignedStruct, DistinguishedName, RootCertStore, SignatureScheme,
+};
 use x509_cert::der::Decode;
+use x509_cert::ext::pkix::BasicConstraints;
+use x509_cert::{Certificate, Version};
 
 use super::Error;
 
@@ -17,9 +20,24 @@ use super::Error;
 /// would refuse a self-signed certificate from `openssl req -x509`, which calls itself a CA.
 #[derive(Debug)]
 pub(super) struct Trust {
-    chains: Arc<dyn ClientCertVerifier>,
+    /// `None` if the store has no authority.
+    chains: Option<Arc<dyn ClientCertVerifier>>,
     trusted: Vec<CertificateDer<'static>>,
+    subjects: Vec<DistinguishedName>,
+    algorithms: WebPkiSupportedAlgorithms,
     is_mandatory: bool,
+}
+
+/// Whether it may vouch for others. A client's own certificate must not, or that client could
+/// give itself any name. Version 1 has no way to say, and Java goes by its being self-signed.
+fn is_authority(certificate: &CertificateDer<'_>) -> bool {
+    Certificate::from_der(certificate).is_ok_and(|parsed| {
+        let signed = parsed.tbs_certificate();
+        match signed.get_extension::<BasicConstraints>() {
+            Ok(Some((_, constraints))) => constraints.ca,
+            _ => signed.version() == Version::V1 && signed.subject() == signed.issuer(),
+        }
+    })
 }
 
 impl Trust {
@@ -28,10 +46,16 @@ impl Trust {
         is_mandatory: bool,
         provider: Arc<CryptoProvider>,
     ) -> Result<Self, Error> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(trusted.iter().cloned());
-        let chains = WebPkiClientVerifier::builder_with_provider(roots.into(), provider).build();
-        Ok(Self { chains: chains.map_err(|_| Error::NothingTrusted)?, trusted, is_mandatory })
+        let (mut all, mut authorities) = (RootCertStore::empty(), RootCertStore::empty());
+        authorities
+            .add_parsable_certificates(trusted.iter().filter(|one| is_authority(one)).cloned());
+        if let (0, _) = all.add_parsable_certificates(trusted.iter().cloned()) {
+            return Err(Error::NothingTrusted);
+        }
+        let algorithms = provider.signature_verification_algorithms;
+        let chains =
+            WebPkiClientVerifier::builder_with_provider(authorities.into(), provider).build().ok();
+        Ok(Self { chains, trusted, subjects: all.subjects(), algorithms, is_mandatory })
     }
 
     fn holds(&self, certificate: &CertificateDer<'_>, now: UnixTime) -> bool {
@@ -52,7 +76,7 @@ impl ClientCertVerifier for Trust {
     }
 
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
-        self.chains.root_hint_subjects()
+        &self.subjects
     }
 
     fn verify_client_cert(
@@ -61,9 +85,10 @@ impl ClientCertVerifier for Trust {
         intermediates: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, rustls::Error> {
-        match self.holds(certificate, now) {
-            true => Ok(ClientCertVerified::assertion()),
-            false => self.chains.verify_client_cert(certificate, intermediates, now),
+        match &self.chains {
+            _ if self.holds(certificate, now) => Ok(ClientCertVerified::assertion()),
+            Some(chains) => chains.verify_client_cert(certificate, intermediates, now),
+            None => Err(CertificateError::UnknownIssuer.into()),
         }
     }
 
@@ -73,7 +98,7 @@ impl ClientCertVerifier for Trust {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.chains.verify_tls12_signature(message, certificate, signature)
+        crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn verify_tls13_signature(
@@ -82,10 +107,10 @@ impl ClientCertVerifier for Trust {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.chains.verify_tls13_signature(message, certificate, signature)
+        crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.chains.supported_verify_schemes()
+        self.algorithms.supported_schemes()
     }
 }
