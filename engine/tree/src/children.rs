@@ -41,7 +41,11 @@ fn tag(name: &[u8]) -> u8 {
 impl Run {
     #[inline]
     fn find(&self, name: &[u8]) -> Option<usize> {
-        memchr::memchr_iter(tag(name), &self.tags).find(|&at| self.nodes[at].name() == name)
+        let (wanted, is_it) = (tag(name), |&at: &usize| self.nodes[at].name() == name);
+        match self.tags.len() {
+            ..16 => (0..self.tags.len()).filter(|&at| self.tags[at] == wanted).find(is_it),
+            _ => memchr::memchr_iter(wanted, &self.tags).find(is_it),
+        }
     }
 
     /// How many names are less than `name`.
@@ -70,6 +74,9 @@ impl Children {
 
     #[inline]
     fn run(&self, name: &[u8]) -> &Run {
+        if self.rest.is_empty() {
+            return &self.first;
+        }
         let mut earlier = self.rest.range::<[u8], _>((Unbounded, Included(name)));
         earlier.next_back().map_or(&self.first, |(_, run)| run)
     }

@@ -31,7 +31,11 @@ pub fn components(path: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut rest = path.get(1..).filter(|rest| !rest.is_empty());
     std::iter::from_fn(move || {
         let text = rest?;
-        let slash = memchr::memchr(b'/', text);
+        // Below one vector's length, memchr is this same loop behind three calls.
+        let slash = match text.len() {
+            ..16 => text.iter().position(|&byte| byte == b'/'),
+            _ => memchr::memchr(b'/', text),
+        };
         rest = slash.map(|at| &text[at + 1..]);
         Some(&text[..slash.unwrap_or(text.len())])
     })
