@@ -6,8 +6,10 @@
 mod codec;
 pub mod compress;
 mod envelope;
+pub mod foreign;
 pub mod log;
 pub mod names;
+pub mod origin;
 pub mod snapshot;
 pub mod tree;
 pub mod wire;

@@ -20,10 +20,12 @@ pub enum FileName {
     Spare(u64),
     /// A file that is not finished. Its contents mean nothing.
     Partial(u64),
+    /// The record of an import, in the data directory itself.
+    Origin,
 }
 
 impl FileName {
-    /// Recognises exactly the names that `Display` gives.
+    /// Recognises exactly the numbered names that `Display` gives.
     pub fn parse(name: &str) -> Option<Self> {
         let number = name.strip_prefix('.').unwrap_or(name).split_once('.')?.0.parse().ok()?;
         [Self::Segment, Self::Packed, Self::Snapshot, Self::Spare, Self::Partial]
@@ -42,6 +44,7 @@ impl fmt::Display for FileName {
             Self::Snapshot(index) => write!(f, "{index:020}.snap"),
             Self::Spare(number) => write!(f, ".{number}.spare"),
             Self::Partial(number) => write!(f, ".{number}.partial"),
+            Self::Origin => f.write_str("imported-from-zookeeper"),
         }
     }
 }

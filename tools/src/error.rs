@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use treering_log::Error as LogError;
 use treering_store::Error as StoreError;
+use treering_store::offline::Error as OfflineError;
 
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 
@@ -20,16 +21,14 @@ pub enum Error {
         causes.iter().map(|cause| format!("\n  {cause}")).collect::<String>()
     )]
     Config { file: PathBuf, causes: Vec<treering_service::ConfigError> },
-    #[error("{} is not a treering data directory, log directory, segment or snapshot", .0.display())]
-    Unrecognised(PathBuf),
-    #[error("{} holds {}, which only the program that wrote it can merge", .0.display(), .1)]
-    NotATree(PathBuf, treering_log::Contents),
+    #[error(transparent)]
+    Offline(#[from] OfflineError),
+    #[error("{0}")]
+    Usage(String),
     #[error("{} is damaged", .0.display())]
     Unsound(PathBuf),
     #[error("cannot handle signals: {0}")]
     Signals(io::Error),
-    #[error("{} does not exist; if the log is kept elsewhere, name that with --data-log-dir", .0.display())]
-    NoLogDir(PathBuf),
     #[error("cannot write the output: {0}")]
     Output(#[from] io::Error),
 }
@@ -56,6 +55,11 @@ impl Error {
     }
 
     pub fn is_damage(&self) -> bool {
-        matches!(self, Self::Unsound(_)) || matches!(self, Self::Store(error) if error.is_damage())
+        match self {
+            Self::Unsound(_) => true,
+            Self::Store(error) => error.is_damage(),
+            Self::Offline(error) => error.is_damage(),
+            _ => false,
+        }
     }
 }

@@ -1,20 +1,36 @@
 //! The `treering` command: a thin shell over the engine, with one module for each subcommand.
 
+mod diff;
 mod dump;
 mod error;
+mod export;
+mod import;
+mod input;
+mod inspect;
 mod merge;
+mod output;
+mod repair;
 mod serve;
-mod target;
 mod verify;
 
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
 /// A durable log and snapshot service that ZooKeeper's clients use unchanged.
 #[derive(Parser)]
-#[command(version, after_help = "Exit status: 0 success, 1 the data is damaged, 2 could not run.")]
+#[command(
+    version,
+    after_help = "\
+Examples:
+  treering serve --config zoo.cfg
+  treering dump data --op delete --path /locks    Who deleted this, and when?
+  treering verify data                            Is it sound, and if not, what next?
+  treering import /var/lib/zookeeper --out data
+
+Exit status: 0 success, 1 the data is damaged, 2 could not run."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -24,20 +40,32 @@ struct Cli {
 enum Command {
     Serve(serve::Args),
     Dump(dump::Args),
+    Inspect(inspect::Args),
+    Diff(diff::Args),
     Verify(verify::Args),
+    Repair(repair::Args),
+    #[command(alias = "restore")]
     Merge(merge::Args),
+    Import(import::Args),
+    Export(export::Args),
 }
 
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Serve(args) => serve::run(args),
         Command::Dump(args) => dump::run(&args),
+        Command::Inspect(args) => inspect::run(&args),
+        Command::Diff(args) => diff::run(&args),
         Command::Verify(args) => verify::run(&args),
+        Command::Repair(args) => repair::run(&args),
         Command::Merge(args) => merge::run(&args),
+        Command::Import(args) => import::run(&args),
+        Command::Export(args) => export::run(&args),
     };
+    output::progress::clear();
     match result {
         Err(error) if !error.is_closed_pipe() => {
-            let _ = writeln!(io::stderr(), "treering: {error}");
+            output::tell(&error);
             ExitCode::from(if error.is_damage() { 1 } else { 2 })
         }
         _ => ExitCode::SUCCESS,

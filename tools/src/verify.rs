@@ -1,193 +1,110 @@
 //! `treering verify`
 
-use std::fmt;
-use std::io::{self, Write};
+use std::path::PathBuf;
 
-use treering_format::tree::CONTENTS;
-use treering_log::disk::Directory;
-use treering_log::{Identity, LogState, Record, Scanner};
-use treering_store::snapshot::{self, Snapshot};
-use treering_store::tree::{Tree, with_zxids};
-use treering_store::{Dirs, Error as StoreError};
+use serde_json::json;
+use treering_store::offline::{Depth, Kind, Remedy, Report, Source, Span, Unit};
 
 use crate::error::{Error, Result};
-use crate::target::{Target, TargetArgs};
+use crate::input::Common;
+use crate::output::{Rows, count, file, findings};
 
 /// Check a log and its snapshots, changing nothing. It is safe beside a running server
 #[derive(clap::Args)]
-#[command(after_help = "Exit status: 0 sound (a torn tail is sound), 1 damaged, 2 could not run.")]
+#[command(after_help = "\
+Examples:
+  treering verify data
+  treering verify /var/lib/zookeeper --data-log-dir /fast/zookeeper
+  treering verify backup --checksums-only --format json
+
+Exit status: 0 sound (a torn tail is sound), 1 damaged, 2 could not run.")]
 pub struct Args {
+    /// A directory, a log file or a snapshot of treering or ZooKeeper, or HDFS edit logs
+    path: PathBuf,
+    /// Check only checksums, gaps and overlaps, which needs no memory for a tree
+    #[arg(long, alias = "quick")]
+    checksums_only: bool,
     #[command(flatten)]
-    target: TargetArgs,
+    common: Common,
 }
 
 pub fn run(args: &Args) -> Result {
-    let mut report = Report::default();
-    match args.target.recognise()? {
-        Target::Store(dirs) => report.check_store(&dirs)?,
-        Target::Log(dir) => _ = report.check_log(&dir)?,
-        Target::Segment(file) => {
-            let scanned =
-                Scanner::open_file(file).and_then(|mut scanner| report.scan(&mut scanner));
-            report.judge(scanned.map_err(Into::into))?;
-        }
-        Target::Snapshot(file) => _ = report.check_snapshot(&Snapshot::open_file(file), None)?,
+    let source = args.common.open(&args.path)?;
+    let report =
+        source.examine(if args.checksums_only { Depth::Checksums } else { Depth::Full }, |_| ())?;
+    let next = (!report.faults.is_empty()).then(|| advice(args, &source, &report));
+
+    let mut rows = Rows::default();
+    describe_files(&report, source.unit(), &mut rows);
+    findings::damage(&report, &mut rows);
+    match &next {
+        Some((command, why)) => rows.add("next", format_args!("{command}    # {why}")),
+        None => rows.add("sound", args.path.display()),
     }
-    if !report.damage.is_empty() {
-        return Err(Error::Unsound(args.target.path.clone()));
-    }
-    say("sound", format_args!("{}", args.target.path.display()));
-    Ok(())
+    let next = next.map(|(command, _)| command);
+    let json = json!({"path": file(&args.path), "compared": report.compared, "next": next});
+    args.common.format.print(&rows.0, &findings::json(&report, source.unit(), json))?;
+    if report.faults.is_empty() { Ok(()) } else { Err(Error::Unsound(args.path.clone())) }
 }
 
-/// The exit status is the verdict, so the check goes on even if nobody reads this.
-fn say(label: &str, line: fmt::Arguments<'_>) {
-    let _ = writeln!(io::stdout(), "{label:9}{line}");
+fn describe_files(report: &Report, unit: Unit, rows: &mut Rows) {
+    let files = &report.log.files;
+    let total: u64 = files.iter().map(|file| file.count).sum();
+    let (first, last) = (files.iter().find_map(|file| file.span), report.log.newest());
+    let span = Span {
+        unit,
+        first: first.map(|(first, _)| first.number),
+        last: last.map(|last| last.number),
+    };
+    let holds = match report.log.identity {
+        _ if total == 0 => "no transactions".into(),
+        Some(identity) if identity.contents != treering_format::tree::CONTENTS => {
+            format!("{total} entries of {}", identity.contents)
+        }
+        _ => format!("{}, {span}", count(total, "transaction")),
+    };
+    if !files.is_empty() {
+        rows.add("log", format_args!("{} with {holds}", count(files.len(), "file")));
+    }
+    for (file, offset) in files.iter().filter_map(|file| Some((file.path.display(), file.torn_at?)))
+    {
+        rows.add(
+            "tail",
+            format_args!("{file}, byte {offset}: a write that never finished, which is no loss"),
+        );
+    }
+    if let Some(end) =
+        report.log.end.filter(|_| report.log.identity.is_some_and(|log| log.replicated))
+        && end.committed.index < end.last.index
+    {
+        let (first, last) = (end.committed.index + 1, end.last.index);
+        rows.add("tail", format_args!("entries {first} to {last} are not known to be committed"));
+    }
+    for snapshot in report.snapshots.iter().filter(|snapshot| snapshot.is_sound) {
+        let zxid = snapshot.zxid.map_or(String::new(), |zxid| format!(", at zxid {zxid:#x}"));
+        rows.add("snapshot", format_args!("{}{zxid}", snapshot.path.display()));
+    }
+    if report.compared > 0 {
+        let compared = count(report.compared, "snapshot");
+        rows.add("compared", format_args!("{compared} with the one before and the log between"));
+    }
 }
 
-#[derive(Default)]
-struct Report {
-    damage: Vec<String>,
-}
-
-impl Report {
-    /// Reports damage, once, and goes on. Any other error means that the check cannot be made.
-    fn judge<T>(&mut self, result: Result<T, StoreError>) -> Result<Option<T>> {
-        match result {
-            Err(error) if error.is_damage() => {
-                let found = error.brief();
-                if !self.damage.contains(&found) {
-                    say("DAMAGED", format_args!("{found}"));
-                    self.damage.push(found);
-                }
-                Ok(None)
-            }
-            other => Ok(Some(other?)),
+/// The command to run next, and what for.
+fn advice(args: &Args, source: &Source, report: &Report) -> (String, &'static str) {
+    let command = |name, more: &str| args.common.command_line(name, &args.path) + more;
+    let is_repairable =
+        args.path.is_dir() && matches!(source.kind, Kind::Store(_) | Kind::ZooKeeper(_));
+    match report.remedy() {
+        _ if is_repairable && args.checksums_only => {
+            (command("verify", ""), "to see what can be recovered")
         }
-    }
-
-    fn check_store(&mut self, dirs: &Dirs) -> Result {
-        // Listed first, so that a running server's log reaches at least as far as all of them.
-        let snapshots = snapshot::list(&dirs.snapshots)?;
-        let log = self.check_log(&dirs.log)?;
-        let mut covered = 0;
-        for &index in &snapshots {
-            match Snapshot::open(&dirs.snapshots, index) {
-                Err(error) if error.io_kind() == Some(io::ErrorKind::NotFound) => {}
-                opened if self.check_snapshot(&opened, log.map(|(identity, _)| identity))? => {
-                    covered = index
-                }
-                _ => {}
-            }
+        Remedy::Hopeless if source.is_snapshot() => {
+            ("treering verify DATA_DIR".into(), "to see whether the other files do without it")
         }
-        let meeting = match (log, snapshots.last()) {
-            (Some((identity, _)), _) if identity.contents == CONTENTS => {
-                return self.check_recovery(dirs, identity);
-            }
-            (Some((_, state)), Some(&newest)) if newest > state.last.index => {
-                Err(dirs.log_behind(newest, Some(state.last.index)))
-            }
-            (Some(_), _) if dirs.snapshots.exists()? => {
-                // A running store may have purged behind snapshots that are newer than our list.
-                let is_current =
-                    || snapshot::list(&dirs.snapshots).is_ok_and(|now| now == snapshots);
-                dirs.read_after(covered, &[])
-                    .map(drop)
-                    .or_else(|gap| if is_current() { Err(gap) } else { Ok(()) })
-            }
-            (None, Some(&newest)) if self.damage.is_empty() => Err(dirs.log_behind(newest, None)),
-            _ => Ok(()),
-        };
-        self.judge(meeting).map(drop)
-    }
-
-    /// Reads every segment, going on after damage with the next. Returns the log's end if it got there.
-    fn check_log(&mut self, dir: &Directory) -> Result<Option<(Identity, LogState)>> {
-        let mut reached = 0;
-        while let Some(sequence) =
-            Scanner::segments(dir)?.into_iter().find(|&sequence| sequence > reached)
-        {
-            reached = sequence;
-            let scanned = Scanner::open_at(dir, sequence).and_then(|mut scanner| {
-                let scanned = self.scan(&mut scanner);
-                reached = scanner.header().sequence;
-                scanned.map(|()| scanner)
-            });
-            let in_zxids = |error: treering_log::Error| with_zxids(error.into(), dir);
-            match scanned {
-                Ok(scanner) => {
-                    if self.damage.is_empty() {
-                        self.judge(scanner.check_reaches_back().map_err(in_zxids))?;
-                    }
-                    return Ok(Some((scanner.identity(), *scanner.state())));
-                }
-                // A running server has purged what we were reading.
-                Err(_)
-                    if Scanner::segments(dir)?.first().is_some_and(|&oldest| oldest > reached) => {}
-                Err(error) => _ = self.judge::<()>(Err(in_zxids(error)))?,
-            }
+        Remedy::Hopeless => {
+            (command("dump", " --keep-going"), "shows what is left; restore the rest from a backup")
         }
-        Ok(None)
-    }
-
-    fn scan(&mut self, scanner: &mut Scanner) -> treering_log::Result<()> {
-        let (first, first_segment) = (scanner.header().first_index, scanner.header().sequence);
-        let mut bytes = 0;
-        while let Some(scanned) = scanner.next_record()? {
-            if let Record::Entry { data, .. } = scanned.record {
-                bytes += data.len();
-            }
-        }
-        let (last, contents) = (scanner.state().last.index, scanner.identity().contents);
-        let entries =
-            if last < first { "no entries".into() } else { format!("entries {first} to {last}") };
-        let segments = format_args!("segments {first_segment} to {}", scanner.header().sequence);
-        say("log", format_args!("{entries} in {segments}: {bytes} bytes of {contents}"));
-        if let Some(offset) = scanner.torn_tail() {
-            let place = format!("{}, byte {offset}", scanner.place().0.display());
-            say("tail", format_args!("{place}: a write that never finished, which is no loss"));
-        }
-        Ok(())
-    }
-
-    /// Says whether the snapshot is sound.
-    fn check_snapshot(
-        &mut self,
-        opened: &treering_log::Result<Snapshot>,
-        log: Option<Identity>,
-    ) -> Result<bool> {
-        let checked = opened.as_ref().map_err(|error| error.clone().into()).and_then(|snapshot| {
-            match snapshot.identity() {
-                identity if log.is_some_and(|log| log != identity) => {
-                    return Err(StoreError::OtherStore(snapshot.path().into()));
-                }
-                identity if identity.contents == CONTENTS => drop(snapshot.load::<Tree>()?),
-                _ => snapshot.verify()?,
-            }
-            let (path, last) = (snapshot.path().display(), snapshot.manifest().last.index);
-            say("snapshot", format_args!("{path}: through entry {last}"));
-            Ok(())
-        });
-        Ok(self.judge(checked)?.is_some())
-    }
-
-    /// Does what a server would at its start.
-    fn check_recovery(&mut self, dirs: &Dirs, identity: Identity) -> Result {
-        let oldest_files = || -> Result<_> {
-            Ok((Scanner::segments(&dirs.log)?.first().copied(), snapshot::list(&dirs.snapshots)?))
-        };
-        let rebuilt = loop {
-            let before = oldest_files()?;
-            let rebuilt = treering_store::rebuild::<Tree>(dirs, identity, None);
-            // A failure may be due to a running server's purging.
-            if rebuilt.is_ok() || oldest_files()? == before {
-                break rebuilt.map_err(|error| with_zxids(error, &dirs.log));
-            }
-        };
-        if let Some(rebuilt) = self.judge(rebuilt)? {
-            let (nodes, zxid) = (rebuilt.machine.node_count(), rebuilt.machine.zxid());
-            say("tree", format_args!("a server would start with {nodes} nodes, at zxid {zxid:#x}"));
-        }
-        Ok(())
+        _ => (command("repair", ""), "shows its plan, and changes nothing"),
     }
 }

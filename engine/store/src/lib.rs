@@ -26,6 +26,7 @@ mod driver;
 mod engine;
 mod error;
 mod machine;
+pub mod offline;
 mod options;
 mod recover;
 pub mod snapshot;

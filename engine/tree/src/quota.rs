@@ -14,7 +14,7 @@ use treering_format::wire::Code;
 use crate::overlay::Facts;
 use crate::{Node, Tree};
 
-const QUOTAS: &[u8] = b"/zookeeper/quota";
+pub(crate) const QUOTAS: &[u8] = b"/zookeeper/quota";
 const LIMITS: &[u8] = b"zookeeper_limits";
 const STATS: &[u8] = b"zookeeper_stats";
 

@@ -1,114 +1,126 @@
 //! `treering dump`
 
-mod line;
-mod tree;
+mod edits;
+mod filter;
+mod nodes;
+mod transactions;
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 
 use treering_format::tree::CONTENTS;
-use treering_log::disk::Directory;
-use treering_log::{LogId, Record, Scanned, Scanner};
-use treering_store::Dirs;
+use treering_store::offline::{Kind, Point, Source, Step, Unit, Walk};
 use treering_store::snapshot::Snapshot;
-use treering_store::tree::with_zxids;
 
 use crate::error::{Error, Result};
-use crate::target::{Target, TargetArgs};
-use line::{Format, Printer, Value};
+use crate::input::Common;
+use crate::output::lines::Lines;
+use crate::output::tree::Secrets;
+use crate::output::{tell, warn_about};
+use filter::{Filter, FilterArgs};
+
+/// The zxid, the time, the session and the operation.
+const TRANSACTION_WIDTHS: &[usize] = &[11, 24, 18, 14];
+/// The txid, the time and the operation.
+const EDIT_WIDTHS: &[usize] = &[11, 24, 20];
+/// The zxid, the time and the operation.
+const NODE_WIDTHS: &[usize] = &[11, 24, 8];
 
 /// Print a log's transactions, or a snapshot's nodes. It is safe beside a running server
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  treering dump data --op delete --path /locks/leader    Who deleted this node, and when?
+  treering dump data --from-time '10 minutes ago' --follow
+  treering dump data --nodes --path /config --until-zxid 0x2a
+  treering dump /var/lib/zookeeper --session 0x100015e8a90000 --format json
+  treering dump dfs/name/current/edits_inprogress_0000000000000000830
+
+Exit status: 0 success, 1 the data is damaged, 2 could not run.")]
 pub struct Args {
+    /// A directory, a log file or a snapshot of treering or ZooKeeper, or HDFS edit logs
+    path: PathBuf,
     #[command(flatten)]
-    target: TargetArgs,
-    /// JSON is one object a line
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
+    filter: FilterArgs,
+    /// Wait for more at the end of the log
+    #[arg(long, short)]
+    follow: bool,
+    /// Print a directory's nodes, as they are or as they were at --until-zxid or --until-time
+    #[arg(long, conflicts_with = "follow")]
+    nodes: bool,
+    /// Report damage and print what follows it, instead of stopping there
+    #[arg(long, conflicts_with_all = ["follow", "nodes"])]
+    keep_going: bool,
+    #[command(flatten)]
+    secrets: Secrets,
+    #[command(flatten)]
+    common: Common,
+}
+
+/// Prints the lines that pass a filter.
+struct Dump {
+    lines: Lines,
+    filter: Filter,
+    secrets: Secrets,
+    acl_text: Vec<u8>,
 }
 
 pub fn run(args: &Args) -> Result {
-    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    let mut printer = Printer::new(args.format, &mut out);
-    let dumped = match args.target.recognise()? {
-        Target::Store(Dirs { log, .. }) | Target::Log(log) => dump_directory(&log, &mut printer)
-            .map_err(|error| match error {
-                Error::Store(error) => with_zxids(error, &log).into(),
-                other => other,
-            }),
-        Target::Segment(file) => dump_log(Scanner::open_file(file)?, &mut printer),
-        Target::Snapshot(file) => dump_snapshot(&Snapshot::open_file(file)?, &mut printer),
+    let mut source = args.common.open(&args.path)?;
+    if args.follow || io::stdout().is_terminal() {
+        source = source.reporting(|_, _| ());
+    }
+    let has_nodes = args.nodes || (source.is_snapshot() && !args.follow);
+    let (widths, ops) = match source.unit() {
+        _ if has_nodes => (NODE_WIDTHS, nodes::OPS.into()),
+        Unit::Zxid => (TRANSACTION_WIDTHS, transactions::OPS.into()),
+        Unit::Txid if args.filter.has_session() => return Err(source.is_not("sessions").into()),
+        Unit::Txid => (EDIT_WIDTHS, edits::ops()),
     };
-    let flushed = out.flush();
+    let (lines, filter) = (Lines::new(args.common.format, widths), Filter::new(&args.filter, ops)?);
+    let mut dump = Dump { lines, filter, secrets: args.secrets, acl_text: Vec::new() };
+    let dumped = if has_nodes { dump.state(&source, args) } else { dump.log(&source, args) };
+    let flushed = dump.lines.flush();
     dumped.and(flushed.map_err(Into::into))
 }
 
-fn dump_directory(dir: &Directory, printer: &mut Printer<impl Write>) -> Result {
-    match (Scanner::open(dir), Scanner::segments(dir)?.first()) {
-        // What comes before the damage is still worth seeing.
-        (Err(error), Some(&oldest)) => {
-            dump_log(Scanner::open_at(dir, oldest)?, printer).and(Err(error.into()))
-        }
-        (opened, _) => dump_log(opened?, printer),
-    }
-}
-
-fn dump_log(mut scanner: Scanner, printer: &mut Printer<impl Write>) -> Result {
-    let is_tree = scanner.identity().contents == CONTENTS;
-    let mut printed = 0;
-    while let Some(Scanned { record, ordinal, index, withdrawn }) = scanner.next_record()? {
-        // A writer that restarts beside us moves the last records into its new segment.
-        if ordinal < printed {
-            continue;
-        }
-        printed = ordinal + 1;
-        let log_id =
-            |id: LogId| [("index", Value::Number(id.index)), ("term", Value::Number(id.term))];
-        match record {
-            Record::Entry { kind: 0, data, .. } if is_tree && !withdrawn => {
-                if let Err(cause) = tree::dump_entry(index, data, printer)? {
-                    return Err(scanner
-                        .damage_in_batch(cause)
-                        .affecting(Some(index), Some(index))
-                        .into());
+impl Dump {
+    fn log(&mut self, source: &Source, args: &Args) -> Result {
+        let walk = Walk::ALL.within(self.filter.numbers.clone()).following(args.follow);
+        let mut is_damaged = false;
+        source.walk(&walk, |step| -> Result {
+            match step {
+                Step::Change(change) => self.change(&change)?,
+                Step::Record(scanned) => self.record(&scanned)?,
+                Step::Edit(edit, time) => self.edit(&edit, time)?,
+                Step::Fault(fault) if fault.lost.is_some() && !args.keep_going => {
+                    return Err(Error::Offline((*fault).into()));
                 }
+                Step::Fault(fault) => {
+                    is_damaged = true;
+                    self.lines.flush().map(|()| tell(fault))?;
+                }
+                Step::Overtaken => {
+                    tell("the server has purged part of the log before it was printed")
+                }
+                Step::Idle => self.lines.flush()?,
+                Step::Transaction { .. } | Step::Digest(_) => {}
             }
-            Record::Entry { term, kind, data } => {
-                let op = if withdrawn { "withdrawnEntry" } else { "entry" };
-                let contents =
-                    [("kind", Value::Number(kind.into())), ("data", Value::Bytes(Some(data)))];
-                printer.line(&[], op, &[log_id(LogId { term, index }), contents].concat())?;
-            }
-            Record::Purge(id) => printer.line(&[], "purge", &log_id(id))?,
-            Record::TruncateAfter(id) => printer.line(&[], "truncateAfter", &log_id(id))?,
-            Record::Commit(id) => printer.line(&[], "commit", &log_id(id))?,
-            Record::Vote(vote) => {
-                let candidate = format!("{:#x}", vote.candidate);
-                let (term, candidate) =
-                    (Value::Number(vote.term), Value::Text(candidate.as_bytes()));
-                printer.line(
-                    &[],
-                    "vote",
-                    &[
-                        ("term", term),
-                        ("candidate", candidate),
-                        ("granted", Value::Flag(vote.granted)),
-                    ],
-                )?;
-            }
-        }
+            Ok(())
+        })?;
+        if is_damaged { Err(Error::Unsound(source.path.clone())) } else { Ok(()) }
     }
-    Ok(scanner.check_reaches_back()?)
-}
 
-fn dump_snapshot(snapshot: &Snapshot, printer: &mut Printer<impl Write>) -> Result {
-    if snapshot.identity().contents == CONTENTS {
-        return Ok(tree::dump_tree(&snapshot.load()?, printer)?);
+    fn state(&mut self, source: &Source, args: &Args) -> Result {
+        if let Kind::Snapshot(file) = &source.kind
+            && let snapshot = Snapshot::open_file(file.clone())?
+            && snapshot.identity().contents != CONTENTS
+        {
+            return self.slices(&snapshot);
+        }
+        let point = if source.is_snapshot() { Point::End } else { args.filter.until.point() };
+        let state = source.state_at(point)?;
+        warn_about(&state);
+        Ok(self.tree(&state.tree)?)
     }
-    snapshot.verify()?;
-    for slice in &snapshot.manifest().slices {
-        let (from, applied) = (Value::Bytes(Some(&slice.from)), Value::Number(slice.applied));
-        let bytes = Value::Number(slice.chunk.stored_len.max(slice.chunk.raw_len).into());
-        printer.line(&[], "slice", &[("from", from), ("applied", applied), ("bytes", bytes)])?;
-    }
-    Ok(())
 }

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::{fs, io};
 
 use memmap2::{Advice, Mmap, UncheckedAdvice};
@@ -24,6 +24,15 @@ pub struct OsDisk {
     pub ring: bool,
     /// Whether to use `O_DIRECT` where it is allowed. Without it the ring is not used either.
     pub direct: bool,
+}
+
+static BYTES_READ: AtomicU64 = AtomicU64::new(0);
+
+impl OsDisk {
+    /// How much this process has read from files, mapped or not. It tells how far long work has got.
+    pub fn bytes_read() -> u64 {
+        BYTES_READ.load(Relaxed)
+    }
 }
 
 impl Default for OsDisk {
@@ -132,7 +141,9 @@ impl OsFile {
 
 impl File for OsFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        self.transfer(|| rustix::io::pread(&self.file, &mut *buffer, offset))
+        let read = self.transfer(|| rustix::io::pread(&self.file, &mut *buffer, offset))?;
+        BYTES_READ.fetch_add(read as u64, Relaxed);
+        Ok(read)
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
@@ -184,6 +195,7 @@ impl Mapping for Mmap {
     fn fetch(&self, range: Range<u64>) -> io::Result<&[u8]> {
         let start = range.start as usize;
         let bytes = self.get(start..range.end as usize).ok_or(io::ErrorKind::UnexpectedEof)?;
+        BYTES_READ.fetch_add(bytes.len() as u64, Relaxed);
         match self.advise_range(Advice::PopulateRead, start, bytes.len()) {
             // Kernels before 5.14 do not know this advice.
             Err(error) if error.kind() != io::ErrorKind::InvalidInput => Err(error),

@@ -14,7 +14,7 @@ use std::path::Path;
 
 use treering_format::Malformed;
 use treering_format::log::{
-    BatchHeader, Identity, LogState, Record, SEAL_OFFSET, Seal, SegmentHeader,
+    BatchHeader, FIRST_BATCH, Identity, LogId, LogState, Record, SEAL_OFFSET, Seal, SegmentHeader,
 };
 
 use super::catalog::{self, Located};
@@ -73,7 +73,10 @@ impl Scanner {
     pub fn open_at(dir: &Directory, sequence: u64) -> Result<Self> {
         let segment =
             Segment::find(dir, sequence)?.ok_or_else(|| catalog::missing(dir, sequence))?;
-        Self::new(Some(dir.clone()), segment, Vec::new())
+        let mut scanner = Self::unaware_of_end(Some(dir.clone()), segment, Vec::new());
+        // A fault in the seal or the successor is met again after the last batch.
+        let _ = scanner.learn_end();
+        Ok(scanner)
     }
 
     /// Reads one segment file and stops at its end.
@@ -107,7 +110,12 @@ impl Scanner {
         segment: Segment,
         restarts: Vec<u64>,
     ) -> Result<Self> {
-        let mut scanner = Self {
+        let mut scanner = Self::unaware_of_end(dir, segment, restarts);
+        scanner.learn_end().map(|()| scanner)
+    }
+
+    fn unaware_of_end(dir: Option<Directory>, segment: Segment, restarts: Vec<u64>) -> Self {
+        Self {
             dir,
             state: segment.header.before,
             batch_offset: segment.offset,
@@ -119,9 +127,7 @@ impl Scanner {
             vouched: 0,
             looks_past_end: true,
             torn: false,
-        };
-        scanner.learn_end()?;
-        Ok(scanner)
+        }
     }
 
     /// Stops searching the rest of the segment for a voucher each time that the end is reached,
@@ -148,6 +154,21 @@ impl Scanner {
         Ok(Some(Scanned { record, ordinal, index, withdrawn }))
     }
 
+    /// After damage, moves on to the segment's next batch, and says whether there is one. Until
+    /// the next segment, only the counts in [`state`](Self::state) can be relied on.
+    pub fn skip_damage(&mut self) -> Result<bool> {
+        let found = self.segment.find_batch(FIRST_BATCH.max(self.batch_offset + 1)..u64::MAX)?;
+        let is_within = |records| self.end.is_none_or(|end| records < end.records);
+        let Some((offset, batch)) = found.filter(|(_, batch)| is_within(batch.records_before))
+        else {
+            return Ok(false);
+        };
+        let last = LogId { index: batch.index_before, ..self.state.last };
+        self.rewind(offset, LogState { records: batch.records_before, last, ..self.state });
+        self.batch_offset = offset;
+        Ok(true)
+    }
+
     /// The store that the log belongs to.
     pub fn identity(&self) -> Identity {
         self.segment.header.identity
@@ -166,6 +187,11 @@ impl Scanner {
     /// The file and the offset of the batch that is being read.
     pub fn place(&self) -> (&Path, u64) {
         (&self.segment.file.path, self.batch_offset)
+    }
+
+    /// The size of the file that is being read.
+    pub fn file_size(&self) -> Result<u64> {
+        self.segment.file.size()
     }
 
     /// At the end: where the remains of writes that were never acknowledged start, if there are any.
@@ -217,7 +243,7 @@ impl Scanner {
 
     /// Moves to the next record without taking it, and says whether there is one.
     #[inline]
-    pub(crate) fn has_record(&mut self) -> Result<bool> {
+    pub fn has_record(&mut self) -> Result<bool> {
         Ok(self.consumed < self.segment.payload().len() || self.next_batch()?)
     }
 
@@ -354,7 +380,7 @@ impl Scanner {
             return Err(Error::malformed(&successor.file.path, 0, cause).affecting(first, None));
         }
         successor.inherit_window(&mut self.segment);
-        (self.state, self.consumed) = (successor.header.before, 0);
+        (self.state, self.consumed, self.batch_offset) = (successor.header.before, 0, 0);
         self.start.1 = self.start.1.min(successor.header.first_index);
         self.segment = successor;
         self.restarts.pop();

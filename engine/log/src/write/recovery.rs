@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use treering_format::Malformed;
-use treering_format::log::{Identity, LogState};
+use treering_format::log::{Identity, LogId, LogState};
 use treering_format::names::FileName;
 
 use super::Writer;
@@ -36,6 +36,8 @@ pub struct Recovery {
     pool: Pool,
     /// `None` for a new log.
     tail: Option<Tail>,
+    /// For a new log that takes over from a snapshot: whose it is, and that snapshot's last entry.
+    founding: Option<(Identity, LogId)>,
 }
 
 /// The end of the newest segment.
@@ -57,17 +59,30 @@ impl Recovery {
         let (lock, pool) = (dir.lock()?, Pool::new());
         let newest = catalog::newest(&dir)?;
         let tail = newest.map(|newest| Tail::read(&dir, newest, &options, &pool)).transpose()?;
-        Ok(Self { dir, lock, options, pool, tail })
+        Ok(Self { dir, lock, options, pool, tail, founding: None })
     }
 
-    /// The store that the log belongs to, or `None` if it is new.
+    /// If the log is new, has it belong to `identity` and start as if the entries through `last`
+    /// had been purged. It can then never be taken for the whole of its store's history.
+    pub fn founded(self, identity: Identity, last: LogId) -> Self {
+        Self { founding: Some((identity, last)), ..self }
+    }
+
+    /// The store that the log belongs to, or `None` if that has yet to be drawn.
     pub fn identity(&self) -> Option<Identity> {
-        self.tail.as_ref().map(|tail| tail.scanner.identity())
+        let founder = self.founding.map(|(identity, _)| identity);
+        self.tail.as_ref().map(|tail| tail.scanner.identity()).or(founder)
     }
 
     /// What the log's records add up to.
     pub fn state(&self) -> LogState {
-        self.tail.as_ref().map_or_else(LogState::default, |tail| *tail.carried.state())
+        self.tail.as_ref().map_or(self.start(), |tail| *tail.carried.state())
+    }
+
+    /// The state of a new log.
+    fn start(&self) -> LogState {
+        let last = self.founding.map(|(_, last)| last).unwrap_or_default();
+        LogState { last, purged: last, ..LogState::default() }
     }
 
     /// Checks that every entry that has not been purged can be read.
@@ -86,7 +101,8 @@ impl Recovery {
 
     /// Starts a new segment, and with that makes every recovered entry durable.
     pub fn finish(self) -> Result<Writer> {
-        let Self { dir, lock, options, pool, mut tail } = self;
+        let (identity, start) = (self.identity(), self.start());
+        let Self { dir, lock, options, pool, mut tail, .. } = self;
         // The last writer may have died between a rename and its sync.
         dir.sync()?;
         dir.sync_ancestors()?;
@@ -95,17 +111,14 @@ impl Recovery {
         undo_compactions(&dir)?;
 
         let platform = &options.platform;
-        let identity = tail.as_ref().map_or_else(
-            || Identity {
-                store: platform.random_u128(),
-                history: (platform.random)(),
-                replicated: options.replicated,
-                contents: options.contents,
-            },
-            |tail| tail.scanner.identity(),
-        );
+        let identity = identity.unwrap_or_else(|| Identity {
+            store: platform.random_u128(),
+            history: (platform.random)(),
+            replicated: options.replicated,
+            contents: options.contents,
+        });
         let recovered = tail.as_ref().map(|tail| tail.reopen(&dir)).transpose()?;
-        let before = tail.as_ref().map_or_else(LogState::default, |tail| tail.vouched);
+        let before = tail.as_ref().map_or(start, |tail| tail.vouched);
         let carried: Vec<_> = std::iter::from_fn(|| tail.as_mut()?.carried.take()).collect();
         let needed = Chain::len_for(carried.iter().map(Batch::stored_len).sum());
         let spare = first_spare(&dir, &spares, needed, recovered.as_ref())?;

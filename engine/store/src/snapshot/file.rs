@@ -8,7 +8,7 @@ use treering_format::Malformed;
 use treering_format::compress::Zstd;
 use treering_format::log::Record;
 use treering_format::names::FileName;
-use treering_format::snapshot::{self, Chunk, Framed, MAX_HEADER, Manifest, Scope, TRAILER};
+use treering_format::snapshot::{self, Chunk, Framed, MAX_HEADER, Manifest, Scope, Slice, TRAILER};
 use treering_log::disk::{Access, Directory, Handle, Mapping};
 use treering_log::{Error, Identity, Result};
 
@@ -17,6 +17,7 @@ use crate::engine::apply_entry;
 
 /// How many decoded slices each thread may have waiting.
 const DECODE_AHEAD: usize = 8;
+const MISMATCH: Malformed = Malformed::Invalid("the entries are not those of the capture");
 
 /// A mapped snapshot whose header and manifest have been checked.
 pub struct Snapshot {
@@ -123,27 +124,41 @@ impl Snapshot {
     }
 
     fn replay_entries<M: StateMachine>(&self, machine: &mut M) -> Result<()> {
+        let slices = &self.manifest.slices;
+        self.for_each_entry(|index, entry| {
+            // The first slice that was captured after this entry, and all later ones, show it.
+            let newer = slices.get(slices.partition_point(|slice| slice.applied < index));
+            let scope = Scope::Below(&newer.ok_or(MISMATCH)?.from);
+            apply_entry(machine, entry, scope, |_, _| ()).map(drop)
+        })
+    }
+
+    /// Lends `visit` each entry of transactions that was applied during the capture, with its index.
+    pub(crate) fn for_each_entry(
+        &self,
+        mut visit: impl FnMut(u64, &[u8]) -> Result<(), Malformed>,
+    ) -> Result<()> {
         let Manifest { slices, entries, last, .. } = &self.manifest;
         let (mut index, mut zstd) = (slices[0].applied, Zstd::default());
-        let mismatch = Malformed::Invalid("the entries are not those of the capture");
         for chunk in entries {
             self.read(chunk, |stored| {
                 Record::decode_all(chunk.unpack(stored, &mut zstd)?).try_for_each(|record| {
-                    let Record::Entry { kind, data, .. } = record? else { return Err(mismatch) };
+                    let Record::Entry { kind, data, .. } = record? else { return Err(MISMATCH) };
                     index += 1;
-                    // The first slice that was captured after this entry, and all later ones, show it.
-                    let newer = slices.get(slices.partition_point(|slice| slice.applied < index));
-                    let scope = Scope::Below(&newer.ok_or(mismatch)?.from);
-                    match kind {
-                        Framed::ENTRY_KIND => {
-                            apply_entry(machine, data, scope, |_, _| ()).map(drop)
-                        }
-                        _ => Ok(()),
-                    }
+                    if kind == Framed::ENTRY_KIND { visit(index, data) } else { Ok(()) }
                 })
             })?;
         }
-        if index == last.index { Ok(()) } else { Err(self.damage(0, mismatch)) }
+        if index == last.index { Ok(()) } else { Err(self.damage(0, MISMATCH)) }
+    }
+
+    /// Lends `read` the body of a slice.
+    pub(crate) fn with_slice<T>(
+        &self,
+        slice: &Slice,
+        read: impl FnOnce(&[u8]) -> Result<T, Malformed>,
+    ) -> Result<T> {
+        self.read(&slice.chunk, |stored| read(slice.chunk.unpack(stored, &mut Zstd::default())?))
     }
 
     /// Lends `read` a chunk's stored bytes, which then leave our resident memory again.

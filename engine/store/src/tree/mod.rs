@@ -17,7 +17,7 @@ pub use keeper::{Keeper, Timing};
 pub use request::{Create, Done, Op};
 pub use treering_format::tree::{Lifetime, Session, Stat};
 pub use treering_format::wire::{Code, EventKind};
-pub use treering_tree::{Node, Tree, WatchKind};
+pub use treering_tree::{Difference, Node, Tree, WatchKind};
 pub use watch::{Event, Watch};
 pub use zxids::{Zxids, with_zxids};
 

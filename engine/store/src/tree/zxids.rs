@@ -6,6 +6,7 @@ use treering_format::tree::{CONTENTS, Txn};
 use treering_log::disk::Directory;
 use treering_log::{Error as LogError, Reader};
 
+use crate::offline::{Span, Unit};
 use crate::{Error, transactions};
 
 /// A range of transactions. An end is `None` if nothing beyond it can be read to tell.
@@ -18,13 +19,7 @@ pub struct Zxids {
 
 impl fmt::Display for Zxids {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.first, self.last) {
-            (Some(first), Some(last)) if last < first => write!(f, "the log after zxid {last:#x}"),
-            (Some(first), Some(last)) => write!(f, "zxids {first:#x} to {last:#x}"),
-            (Some(first), None) => write!(f, "zxids from {first:#x} on"),
-            (None, Some(last)) => write!(f, "zxids up to {last:#x}"),
-            (None, None) => write!(f, "some zxids"),
-        }
+        Span { unit: Unit::Zxid, first: self.first, last: self.last }.fmt(f)
     }
 }
 

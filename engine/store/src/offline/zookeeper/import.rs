@@ -1,0 +1,106 @@
+//! Turns ZooKeeper's data directory into ours, leaving its files as they are.
+
+use std::path::Path;
+
+use treering_format::names::FileName;
+use treering_format::origin::Origin;
+use treering_log::disk::Access;
+use treering_log::{Error as LogError, Scanner};
+
+use super::Home;
+use crate::offline::found::FOUNDING_ENTRY;
+use crate::offline::{Error, Kind, Point, Result, Source, State, Walk};
+use crate::{Options, snapshot};
+
+impl Source {
+    /// Makes `out` a data directory with ZooKeeper's latest state. It is the same history, so
+    /// sessions and zxids carry on.
+    pub fn import(&self, out: &Path) -> Result<State> {
+        let Kind::ZooKeeper(home) = &self.kind else {
+            return Err(self.is_not("ZooKeeper's data directory"));
+        };
+        self.check_vacant(out)?;
+        let (mut state, origin, is_still) = self.load(home)?;
+        if !is_still {
+            state
+                .notes
+                .push("ZooKeeper is still writing, and its later writes are left out".into());
+        }
+        self.found(
+            out,
+            &self.options_for_a_copy(),
+            &state.tree,
+            (self.next_identity()?, Some(&origin)),
+        )?;
+        Ok(state)
+    }
+
+    /// ZooKeeper's state, how far its files went, and whether they stood still meanwhile.
+    fn load(&self, home: &Home) -> Result<(State, Origin, bool)> {
+        let mut origin = home.names()?;
+        let state = self.state_at(Point::End)?;
+        origin.last_logged = state.tree.zxid();
+        let is_still = origin.covers(&home.origin()?);
+        Ok((state, origin, is_still))
+    }
+}
+
+/// Readies the data directory `dir` for a standalone server, where ZooKeeper may have run.
+///
+/// If it holds only ZooKeeper's files, this imports them and returns the state. If it holds a
+/// store too, that must have been imported from them, and they must not have changed since.
+pub fn adopt(dir: &Path, options: &Options) -> Result<Option<State>> {
+    let Some(home) = Home::find(dir, options)? else { return Ok(None) };
+    let dirs = options.dirs(dir);
+    if snapshot::list(&dirs.snapshots)?.is_empty() && is_unused(&dirs.log)? {
+        home.check_has_log()?;
+        let source = Source::new(dir, Kind::ZooKeeper(home.clone()), options.clone());
+        let (state, origin, true) = source.load(&home)? else {
+            return Err(Error::StillWriting(home.place().into()));
+        };
+        source.found(dir, options, &state.tree, (source.next_identity()?, Some(&origin)))?;
+        return Ok(Some(state));
+    }
+
+    let record = options.log.platform.directory(dir).find(FileName::Origin, Access::Read)?;
+    let record = record.ok_or_else(|| Error::NotImported(home.place().into()))?;
+    let mut bytes = vec![0; record.size()?.min(1 << 20) as usize];
+    record.read(&mut bytes, 0)?;
+    let origin =
+        Origin::decode(&bytes).map_err(|cause| LogError::malformed(&record.path, 0, cause))?;
+    match origin.covers(&home.origin()?) {
+        true => Ok(None),
+        false => Err(Error::Diverged {
+            zookeeper: home.place().into(),
+            log: dirs.log.path().into(),
+            snapshots: dirs.snapshots.path().into(),
+        }),
+    }
+}
+
+/// Whether there is no log, or only the empty one of an import that was interrupted.
+fn is_unused(log: &treering_log::disk::Directory) -> Result<bool> {
+    if Scanner::segments(log)?.is_empty() {
+        return Ok(true);
+    }
+    let mut scanner = Scanner::open(log)?;
+    let start = scanner.header().before;
+    Ok((start.records, start.last) == (0, FOUNDING_ENTRY) && scanner.next_record()?.is_none())
+}
+
+impl Home {
+    fn names(&self) -> Result<Origin> {
+        let [snapshots, logs] = [&self.snapshots, &self.logs].map(|listed| {
+            listed.refreshed().map(|now| now.files.iter().map(|file| file.first).collect())
+        });
+        Ok(Origin { snapshots: snapshots?, logs: logs?, last_logged: 0 })
+    }
+
+    /// How far the files go now. ZooKeeper appends only to the newest log.
+    fn origin(&self) -> Result<Origin> {
+        let names = self.names()?;
+        let newest = Walk::CHECKSUMS.within(names.logs.last().copied().unwrap_or(0)..=u64::MAX);
+        let last = self.walk(&newest, |_| Ok::<_, Error>(()))?.newest();
+        Ok(Origin { last_logged: last.map_or(0, |stamp| stamp.number), ..names })
+    }
+}

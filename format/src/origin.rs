@@ -1,0 +1,40 @@
+//! The record of an import, which tells later whether ZooKeeper has written since.
+
+use bincode::{Decode, Encode};
+
+use crate::Malformed;
+use crate::envelope::Envelope;
+
+/// How far ZooKeeper's files went at one moment. It rests on names and contents, and so survives
+/// a copy of the directory.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Origin {
+    /// The zxids in the names of the snapshots.
+    pub snapshots: Vec<u64>,
+    /// The zxids in the names of the logs.
+    pub logs: Vec<u64>,
+    /// The last zxid in the newest log, or 0.
+    pub last_logged: u64,
+}
+
+impl Origin {
+    const ENVELOPE: Envelope = Envelope { magic: *b"TRNGORIG", name: "record of an import" };
+
+    /// The whole file.
+    pub fn encode(&self) -> Vec<u8> {
+        Self::ENVELOPE.wrap(self)
+    }
+
+    /// Decodes the whole file.
+    pub fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
+        Self::ENVELOPE.open(bytes)
+    }
+
+    /// Whether `now` has nothing that this lacks. Files may have been removed.
+    pub fn covers(&self, now: &Self) -> bool {
+        let all_in = |now: &[u64], then: &[u64]| now.iter().all(|n| then.binary_search(n).is_ok());
+        all_in(&now.snapshots, &self.snapshots)
+            && all_in(&now.logs, &self.logs)
+            && now.last_logged <= self.last_logged
+    }
+}

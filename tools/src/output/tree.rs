@@ -1,0 +1,75 @@
+//! The fields of nodes and sessions. Passwords and digest hashes are left out unless asked for.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use treering_format::tree::{Acl, Lifetime};
+use treering_store::tree::{self, Node};
+
+use super::lines::Value::*;
+use super::lines::{Field, Lines};
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Secrets {
+    /// Print session passwords and the password hashes in digest ACLs too
+    #[arg(long)]
+    show_secrets: bool,
+}
+
+impl Secrets {
+    /// An ACL as ZooKeeper's shell takes it, such as `world:anyone:r,digest:user:x:cdrwa`.
+    #[inline]
+    pub fn acl<'a>(self, acl: Acl<'_>, text: &'a mut Vec<u8>) -> Field<'a> {
+        if acl.is_open() {
+            return ("acl", Text(b"world:anyone:cdrwa"));
+        }
+        text.clear();
+        for grant in acl.grants() {
+            if !text.is_empty() {
+                text.push(b',');
+            }
+            let id = if self.show_secrets { grant.id.into() } else { grant.public_id() };
+            text.extend([grant.scheme, b":", &id, b":"].into_iter().flatten());
+            let letters = [(4, b'c'), (8, b'd'), (1, b'r'), (2, b'w'), (16, b'a')].into_iter();
+            text.extend(letters.filter(|(bit, _)| grant.permissions.0 & bit != 0).map(|(_, c)| c));
+        }
+        ("acl", Text(text))
+    }
+
+    /// Adds a session's timeout to a line, and its password in base64.
+    pub fn session<'a>(self, session: &tree::Session, line: &'a mut Lines) -> &'a mut Lines {
+        line.field("timeoutMs", Number(session.timeout_ms.into()));
+        if self.show_secrets {
+            line.field("passwordBase64", Text(BASE64_STANDARD.encode(session.password).as_bytes()));
+        }
+        line
+    }
+
+    /// All that a node has but its path. The first two tell when its data was last set.
+    pub fn node<'a>(self, node: &'a Node, acl_text: &'a mut Vec<u8>) -> [Field<'a>; 12] {
+        let (data, stat) = node.read();
+        [
+            ("mzxid", Zxid(stat.mzxid)),
+            ("mtime", Time(stat.mtime)),
+            lifetime(node.lifetime()),
+            ("czxid", Zxid(stat.czxid)),
+            ("ctime", Time(stat.ctime)),
+            ("pzxid", Zxid(stat.pzxid)),
+            ("version", Signed(stat.version.into())),
+            ("cversion", Signed(stat.cversion.into())),
+            ("aversion", Signed(stat.aversion.into())),
+            ("numChildren", Number(stat.num_children.into())),
+            self.acl(node.acl(), acl_text),
+            ("data", Bytes(data)),
+        ]
+    }
+}
+
+#[inline]
+pub fn lifetime(lifetime: Lifetime) -> Field<'static> {
+    match lifetime {
+        Lifetime::Persistent => ("persistent", Flag(true)),
+        Lifetime::Container => ("container", Flag(true)),
+        Lifetime::Ephemeral(owner) => ("ephemeralOwner", Session(owner)),
+        Lifetime::Ttl(millis) => ("ttlMs", Number(millis)),
+    }
+}
