@@ -43,6 +43,9 @@ pub enum Flaw {
     /// The log repeats numbers.
     #[error("the log goes back from {0} to {1}")]
     Overlap(String, String),
+    /// A file's contents are not what its name says.
+    #[error("it starts at {0}, so it is a stray from another history, and was passed over")]
+    Stray(String),
     /// A finished file holds less than its name says.
     #[error("the file ends before the last transaction in its name")]
     CutShort,

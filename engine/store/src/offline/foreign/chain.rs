@@ -41,9 +41,10 @@ pub(in crate::offline) fn walk<D: Dialect, E: From<Error>>(
     visit: impl FnMut(Step<'_>) -> Result<(), E>,
 ) -> Result<Walked, E> {
     let listed = listed.refreshed()?;
-    let start = listed.files.iter().rposition(|file| file.first <= *walk.range.start());
-    let mut next = listed.files.get(start.unwrap_or(0)).cloned();
     let mut chain = Chain { dialect, listed, walk, visit, last: None, highest: None };
+    let files = &chain.listed.files;
+    let is_start = |file: &&Named| file.first <= *walk.range.start() && chain.stray(file).is_none();
+    let mut next = files.iter().rfind(is_start).or(files.first()).cloned();
     let mut walked = Walked::default();
     while let Some(named) = next.filter(|_| !chain.is_done()) {
         match super::open(&chain.listed.platform, &named.path) {
@@ -96,6 +97,16 @@ impl<D: Dialect, E: From<Error>, V: FnMut(Step<'_>) -> Result<(), E>> Chain<'_, 
         files.find(|file| if self.walk.follows { file.first > named.first } else { *file > named })
     }
 
+    /// The first number in a file, if that does not belong between its name and the next file's.
+    fn stray(&self, named: &Named) -> Option<u64> {
+        let next = self.listed.files.iter().find(|file| file.first > named.first)?;
+        let file = super::open(&self.listed.platform, &named.path).ok()?;
+        let mut records = Records::<D::Framing>::new(file, None);
+        records.header().ok()?.ok()??;
+        let (first, _) = records.next().ok()??;
+        (!(named.first..next.first).contains(&first)).then_some(first)
+    }
+
     /// Says whether to look at the end of `named` again, having waited for its writer if need be.
     fn awaits_more(&mut self, named: &Named) -> Result<bool, E> {
         if !self.walk.follows || named.last.is_some() || self.successor(named).is_some() {
@@ -115,6 +126,9 @@ impl<D: Dialect, E: From<Error>, V: FnMut(Step<'_>) -> Result<(), E>> Chain<'_, 
     ) -> Result<(), E> {
         let file = &named.path;
         let failed = |cause| Error::from(LogError::io("read", file)(cause));
+        if let Some(first) = self.stray(named) {
+            return self.fault(Fault::new(file, None, Flaw::Stray(D::UNIT.spell(first))));
+        }
         let version = loop {
             match records.header().map_err(failed)? {
                 Ok(Some(version)) if D::Framing::is_supported(version) => break version,

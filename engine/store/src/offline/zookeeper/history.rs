@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 use treering_format::foreign::Framing;
 use treering_format::foreign::zookeeper::snapshot::{Item, OPEN_ACL, Trailer};
-use treering_format::foreign::zookeeper::{Action, Log, digest};
+use treering_format::foreign::zookeeper::{Action, Log, digest, epoch};
 use treering_format::tree::{Acl, Grant, Permissions};
 use treering_tree::{Planting, Tree};
 
@@ -24,11 +24,15 @@ impl Home {
         mut visit: impl FnMut(Item<'_>) -> Result<(), treering_format::Malformed>,
     ) -> Result<(Reach, Option<u64>)> {
         let (mut exact, mut trailer) = (snapshot.name, Trailer::default());
+        // A node from a later epoch is not fuzz: the snapshot was carried over from another ensemble.
+        let may_be_meanwhile =
+            |&zxid: &u64| self.is_one_snapshot() || epoch(zxid) == epoch(snapshot.name);
         snapshot::read(&foreign::open(&self.logs.platform, &snapshot.path)?, |item| {
             match item {
                 // An ensemble gives this node the zxid of its configuration, with no transaction.
                 Item::Node(node) if node.path != b"/zookeeper/config" => {
-                    exact = exact.max(node.meta.mzxid).max(node.family.pzxid);
+                    let zxids = [node.meta.mzxid, node.family.pzxid].into_iter();
+                    exact = zxids.filter(may_be_meanwhile).fold(exact, u64::max);
                 }
                 Item::Trailer(found) => trailer = found,
                 _ => {}
