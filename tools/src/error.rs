@@ -58,7 +58,10 @@ impl Error {
         match self {
             Self::Unsound(_) => true,
             Self::Store(error) => error.is_damage(),
-            Self::Offline(error) => error.is_damage(),
+            Self::Offline(cause)
+            | Self::Service(treering_service::Error::ZooKeeperFiles { cause, .. }) => {
+                cause.is_damage()
+            }
             _ => false,
         }
     }

@@ -30,12 +30,8 @@ pub enum Error {
     Listen { address: Listen, cause: io::Error },
     #[error("cannot wait for clients: {0}")]
     Poll(#[from] io::Error),
-    #[error(
-        "{} holds ZooKeeper's files, which this release cannot read. \
-         It will not start empty beside them; use another data directory",
-        .0.display()
-    )]
-    ZooKeeperFiles(std::path::PathBuf),
+    #[error("{} holds ZooKeeper's files, and cannot be served: {cause}", dir.display())]
+    ZooKeeperFiles { dir: std::path::PathBuf, cause: treering_store::offline::Error },
 }
 
 type Result<T, E = Error> = std::result::Result<T, E>;

@@ -11,6 +11,7 @@ use mio::net::TcpListener;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 use treering_store::log::disk::Bell;
+use treering_store::offline::{State, zookeeper};
 use treering_store::tree::{Keeper, Now, Tree};
 
 use crate::client::{Clients, EARLY_FLUSH_BYTES};
@@ -59,7 +60,7 @@ impl Server {
         let ports = ports.filter_map(|(listen, is_secure)| Some((listen.as_mut()?, is_secure)));
         let bound = ports.map(|(listen, is_secure)| Ok((Bound::new(listen)?, is_secure)));
         let bound = bound.collect::<Result<Vec<_>>>()?;
-        refuse_zookeeper_files(&config)?;
+        import_zookeeper_files(&config)?;
         let keeper = Keeper::open(&config.data_dir, config.store.clone(), config.timing.clone())?;
 
         let (poll, bell, mut listeners) = (Poll::new()?, keeper.engine.bell().clone(), Vec::new());
@@ -186,13 +187,20 @@ impl Server {
     }
 }
 
-fn refuse_zookeeper_files(config: &Config) -> Result<()> {
-    let homes = [&config.data_dir].into_iter().chain(&config.store.log_home);
-    let has_files = |dir: &std::path::PathBuf| {
-        config.store.log.platform.disk.list(dir).is_ok_and(|names| !names.is_empty())
-    };
-    homes
-        .map(|home| home.join("version-2"))
-        .find(has_files)
-        .map_or(Ok(()), |dir| Err(Error::ZooKeeperFiles(dir)))
+/// Takes over from a ZooKeeper that has run in the same directories.
+fn import_zookeeper_files(config: &Config) -> Result<()> {
+    let dir = &config.data_dir;
+    let adopted = zookeeper::adopt(dir, &config.store);
+    let adopted = adopted.map_err(|cause| Error::ZooKeeperFiles { dir: dir.clone(), cause })?;
+    if let Some(State { tree, faults, notes, .. }) = adopted {
+        faults.iter().for_each(|fault| tracing::warn!("went on despite {fault}"));
+        notes.iter().for_each(|note| tracing::warn!("{note}"));
+        let (nodes, sessions, zxid) = (tree.node_count(), tree.sessions().len(), tree.zxid());
+        tracing::info!(
+            "imported ZooKeeper's files in {}, and left them as they are: \
+             {nodes} nodes, {sessions} sessions, zxid {zxid:#x}",
+            dir.display()
+        );
+    }
+    Ok(())
 }

@@ -71,7 +71,7 @@ pub enum Error {
     )]
     Diverged { zookeeper: PathBuf, log: PathBuf, snapshots: PathBuf },
     #[error(
-        "{} holds ZooKeeper's files, and the store beside them was not imported from there. \
+        "the store beside {} was not imported from there. \
          Move away whichever of the two is not to be served",
         .0.display()
     )]
