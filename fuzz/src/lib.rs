@@ -3,6 +3,8 @@
 //! Everything is right unless the input says otherwise, and checksums are computed last. So a wrong
 //! field or a changed byte reaches the logic behind them. Only `Rot` is left for checksums to find.
 
+#[path = "../../tests/forge/mod.rs"]
+pub mod forge;
 pub mod history;
 pub mod log;
 pub mod snapshot;

@@ -4,10 +4,15 @@
 
 mod client;
 mod crashes;
+#[path = "../forge/mod.rs"]
+mod forge;
 mod harness;
+mod hdfs;
+mod migrating;
 mod pressure;
 mod protocol;
 mod quotas;
+mod restoring;
 mod root;
 mod security;
 mod serving;

@@ -1,9 +1,12 @@
-//! `dump`, `verify` and `merge`.
+//! `dump`, `diff`, `inspect`, `verify` and `merge`, on our own files.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::process::{Child, ChildStdout, Stdio};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use treering_log::Log;
 
@@ -15,7 +18,7 @@ const EVERY_COMMAND: [&[&str]; 4] =
     [&["serve", "--config", "zoo.cfg"], &["verify", "data"], &["merge", "data"], &["dump", "data"]];
 
 /// A session and nine nodes, in zxids and entries 1 to 10, four to a segment.
-fn small_grove() -> Home {
+pub fn small_grove() -> Home {
     let home = Home::new("log.segmentEntries=4\nlog.segmentBytes=65536");
     let server = home.serve();
     let mut client = Client::new(&server);
@@ -25,11 +28,63 @@ fn small_grove() -> Home {
     home
 }
 
-fn json_lines(text: &str) -> Vec<Value> {
+pub fn json_lines(text: &str) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-fn flip_a_bit(file: &Path, near: &str) {
+impl Home {
+    /// Runs a command that must succeed, and gives its lines of JSON.
+    #[track_caller]
+    pub fn json(&self, command: &str) -> Vec<Value> {
+        let run = self.run(&command.split(' ').chain(["--format", "json"]).collect::<Vec<_>>());
+        assert_eq!(run.code, Some(0), "{command}: {run:?}");
+        json_lines(&run.out)
+    }
+
+    /// One field of each of those lines.
+    #[track_caller]
+    pub fn column(&self, command: &str, key: &str) -> Value {
+        self.json(command).iter().map(|line| line[key].clone()).collect()
+    }
+
+    /// Runs a command that must end with `code`, and gives all that it said.
+    #[track_caller]
+    pub fn expect(&self, code: i32, command: &str) -> String {
+        let run = self.run(&command.split(' ').collect::<Vec<_>>());
+        assert_eq!(run.code, Some(code), "{command}: {run:?}");
+        run.out + &run.err
+    }
+}
+
+#[track_caller]
+pub fn assert_says(said: &str, phrases: &[&str]) {
+    phrases.iter().for_each(|phrase| assert!(said.contains(phrase), "no {phrase:?} in:\n{said}"));
+}
+
+/// A running `dump --follow`, which is killed when it is dropped.
+pub struct Follower(Child, BufReader<ChildStdout>);
+
+impl Follower {
+    pub fn new(path: &Path) -> Self {
+        let mut dump = treering();
+        dump.args(["dump", "--follow", "--format", "json"]).arg(path).stdout(Stdio::piped());
+        let mut child = dump.spawn().unwrap();
+        let lines = BufReader::new(child.stdout.take().unwrap());
+        Self(child, lines)
+    }
+
+    pub fn next(&mut self) -> Value {
+        serde_json::from_str(&(&mut self.1).lines().next().unwrap().unwrap()).unwrap()
+    }
+}
+
+impl Drop for Follower {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+pub fn flip_a_bit(file: &Path, near: &str) {
     let bytes = fs::read(file).unwrap();
     let at = bytes.windows(near.len()).position(|window| window == near.as_bytes()).unwrap();
     fs::File::options()
@@ -40,7 +95,7 @@ fn flip_a_bit(file: &Path, near: &str) {
         .unwrap();
 }
 
-fn contents(home: &Home) -> Vec<Vec<u8>> {
+pub fn contents(home: &Home) -> Vec<Vec<u8>> {
     [home.files("log"), home.files("snapshots")]
         .concat()
         .iter()
@@ -79,7 +134,7 @@ fn dump_shows_each_change_with_data_exact_in_json_escaped_in_text_and_no_secrets
     let text = home.run(&["dump", "data"]).out;
     assert!(
         text.contains(
-            r#" create path="/é b" persistent=true acl=digest:ann:x:cdrwa data="\x1b[2J\"hi\"\n""#
+            r#" create         path="/é b" persistent=true acl=digest:ann:x:cdrwa data="\x1b[2J\"hi\"\n""#
         ),
         "{text}"
     );
@@ -180,14 +235,14 @@ fn verify_calls_a_torn_tail_sound_and_a_damaged_snapshot_damage() {
         damaged.code == Some(1) && damaged.out.contains("00000000000000000000.snap, byte "),
         "{damaged:?}"
     );
-    assert!(damaged.out.contains("a server would start with 12 nodes"));
+    assert!(damaged.out.contains("12 nodes and 1 session at zxid 0x9"));
 }
 
 #[test]
 fn what_is_not_ours_cannot_be_verified_dumped_or_merged() {
     let home = Home::new("");
-    for command in ["verify", "dump", "merge"] {
-        for path in ["missing", "zoo.cfg", "."] {
+    for command in ["verify", "dump", "merge", "inspect", "repair"] {
+        for path in ["missing", "zoo.cfg", ".", "/dev/null"] {
             let run = home.run(&[command, path]);
             assert!(run.code == Some(2) && run.err.contains(path), "{command} {path}: {run:?}");
         }
@@ -237,4 +292,141 @@ fn dump_is_quiet_when_its_reader_goes_away() {
     drop(reader);
     let output = treering().arg("dump").arg(&home.data).stdout(writer).output().unwrap();
     assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+}
+
+#[test]
+fn dump_tells_who_deleted_a_node_and_when() {
+    let home = Home::new("");
+    let server = home.serve();
+    let (mut planter, mut feller) = (Client::new(&server), Client::new(&server));
+    for path in ["/oak", "/oak/twig", "/oaken"] {
+        planter.must(create(path, "", 0));
+    }
+    std::thread::sleep(std::time::Duration::from_millis(2));
+    feller.must(multi([delete("/oak/twig"), delete("/oaken")]));
+    let feller = format!("{:#x}", u64::from_be_bytes(feller.session.id));
+
+    let [culprit] = &home.json("dump data --op DELETE --path /oak/")[..] else { panic!() };
+    assert_eq!((&culprit["path"], &culprit["session"]), (&json!("/oak/twig"), &json!(feller)));
+
+    let zxids = |filter: &str| home.column(&format!("dump data {filter}"), "zxid");
+    assert_eq!(zxids(&format!("--session {feller}")), json!([2, 6, 6]));
+    assert_eq!(zxids(&format!("--from-time {}", culprit["time"])), json!([6, 6]));
+    assert_eq!(zxids("--from-zxid 0x4 --until-zxid 5"), json!([4, 5]));
+    assert_eq!(zxids("--path /oak* --op create,set-data"), json!([3, 4, 5]));
+    assert_says(
+        &home.expect(2, "dump data --op fell"),
+        &["none of these operations: create, delete"],
+    );
+}
+
+#[test]
+fn secrets_are_printed_only_on_request() {
+    let home = Home::new("");
+    let server = home.serve();
+    let mut client = Client::new(&server);
+    client.must(log_in("ann:secret"));
+    client.must(create_private("/private", ""));
+
+    for command in ["dump data", "dump data --nodes", "diff data --from-zxid 0"] {
+        let said = home.expect(0, command);
+        assert!(said.contains("digest:ann:x:cdrwa") && !said.contains("password"), "{said}");
+        let said = home.expect(0, &format!("{command} --show-secrets"));
+        assert_says(&said, &["=:cdrwa", &BASE64_STANDARD.encode(client.session.password)]);
+    }
+}
+
+#[test]
+fn dump_follows_a_live_log_from_segment_to_segment() {
+    let home = Home::new("log.segmentEntries=2\nlog.segmentBytes=65536");
+    let server = home.serve();
+    let mut client = Client::new(&server);
+    let mut follower = Follower::new(&home.data);
+    assert_eq!(follower.next()["op"], "createSession");
+
+    for n in 0..7 {
+        client.must(create(&format!("/{n}"), "", 0));
+        assert_eq!(follower.next()["path"], format!("/{n}"));
+    }
+}
+
+#[test]
+fn diff_shows_what_changed_between_two_points_or_two_snapshots() {
+    let home = Home::new("");
+    let server = home.serve();
+    let mut client = Client::new(&server);
+    for path in ["/oak", "/oak/twig", "/ash"] {
+        client.must(create(path, "seed", 0));
+    }
+    client.must(multi([set("/ash", "tree"), delete("/oak/twig"), create("/oak/leaf", "", 0)]));
+    server.stop();
+
+    let changes = home.json("diff data --from-zxid 4");
+    let summary: Value = changes.iter().map(|line| json!([line["op"], line["path"]])).collect();
+    assert_eq!(
+        summary,
+        json!([
+            ["changed", "/ash"],
+            ["changed", "/oak"],
+            ["added", "/oak/leaf"],
+            ["removed", "/oak/twig"]
+        ])
+    );
+    assert_eq!([&changes[0]["before"]["data"], &changes[0]["after"]["data"]], ["seed", "tree"]);
+    assert_eq!(changes[1]["after"], json!({"pzxid": 5, "cversion": 3}));
+    assert_eq!(home.column("diff data --from-zxid 3 --until-zxid 4", "path"), json!(["/", "/ash"]));
+
+    home.expect(0, "merge data");
+    let [first, last] = [0, 1].map(|n| home.files("snapshots")[n].display().to_string());
+    assert_eq!(
+        home.column(&format!("diff {first} {last} --path /oak"), "path"),
+        json!(["/oak", "/oak/leaf"])
+    );
+    assert_eq!(home.expect(0, &format!("diff {last} data")), "");
+}
+
+#[test]
+fn inspect_shows_the_files_the_range_and_what_is_large_or_busy() {
+    let home = small_grove();
+    let server = home.serve();
+    let mut client = Client::new(&server);
+    for path in ["/3/a", "/3/b"] {
+        client.must(create(path, "", 0));
+    }
+    (0..3).for_each(|_| client.must(set("/7", [0; 9000])));
+
+    let glance = &home.json("inspect data --top 1")[0];
+    assert_eq!(glance["restorable"], json!({"first": 0, "last": 16}));
+    assert_eq!([&glance["log"][1]["first"]["zxid"], &glance["log"][1]["last"]["zxid"]], [5, 8]);
+    assert_eq!(glance["largestByNodes"], json!([{"path": "/3", "nodes": 3, "bytes": 7200}]));
+    assert_eq!(glance["largestByBytes"], json!([{"path": "/7", "nodes": 1, "bytes": 9000}]));
+    assert_eq!(glance["busiestPaths"], json!([{"path": "/7", "changes": 4}]));
+    assert_eq!(glance["busiestSessions"][0]["transactions"], 10);
+    assert_says(
+        &home.expect(0, "inspect data"),
+        &["any zxid from 0x0 to 0x10", "Timeline", "=====."],
+    );
+}
+
+#[test]
+fn verify_reports_all_the_damage_what_is_left_and_what_to_do() {
+    let home = small_grove();
+    let log = home.files("log");
+    for (n, near) in [(1, "<ring 5>"), (1, "<ring 7>"), (2, "<ring 9>")] {
+        flip_a_bit(&log[n], near);
+    }
+
+    let report = &json_lines(&home.run(&["verify", "data", "--format", "json"]).out)[0];
+    let damage = report["damage"].as_array().unwrap();
+    let unreadable: Value = damage.iter().map(|fault| fault["unreadable"].clone()).collect();
+    assert_eq!(
+        unreadable,
+        [5, 7, 9].map(|zxid| json!({"first": zxid, "last": zxid})).into_iter().collect::<Value>()
+    );
+    assert_eq!(report["recoverable"]["zxid"], 4);
+    assert_eq!(report["lost"], json!({"first": 5, "last": 10}));
+    assert_eq!(report["next"], "treering repair data");
+
+    let left = json_lines(&home.run(&["dump", "data", "--keep-going", "--format", "json"]).out);
+    assert!(left.iter().map(|line| &line["zxid"]).eq([1, 2, 3, 4, 6, 8, 10]));
 }

@@ -7,7 +7,7 @@ use treering_store::offline::Source;
 
 use crate::error::Result;
 use crate::input::{Common, quote};
-use crate::output::{self, Rows, count, file, progress};
+use crate::output::{self, Rows, count, file};
 
 /// Make a new data directory from ZooKeeper's, which is left as it is
 #[derive(clap::Args)]
@@ -30,8 +30,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result {
-    let source = Source::open_zookeeper(&args.zookeeper_dir, args.common.options())?;
-    let state = source.reporting(progress::show).import(&args.out)?;
+    let source = args
+        .common
+        .open_by(|dir, options| Source::open_zookeeper(dir, options), &args.zookeeper_dir)?;
+    let state = source.import(&args.out)?;
     output::warn_about(&state);
     let mut rows = Rows::default();
     let snapshot = state.snapshot.as_deref().map_or("no snapshot".into(), file);

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use serde_json::json;
-use treering_store::offline::{Depth, Kind, Remedy, Report, Source, Span, Unit};
+use treering_store::offline::{Depth, Remedy, Report, Source, Span, Unit};
 
 use crate::error::{Error, Result};
 use crate::input::Common;
@@ -93,10 +93,9 @@ fn describe_files(report: &Report, unit: Unit, rows: &mut Rows) {
 /// The command to run next, and what for.
 fn advice(args: &Args, source: &Source, report: &Report) -> (String, &'static str) {
     let command = |name, more: &str| args.common.command_line(name, &args.path) + more;
-    let is_repairable =
-        args.path.is_dir() && matches!(source.kind, Kind::Store(_) | Kind::ZooKeeper(_));
+
     match report.remedy() {
-        _ if is_repairable && args.checksums_only => {
+        _ if source.is_data_directory() && args.checksums_only => {
             (command("verify", ""), "to see what can be recovered")
         }
         Remedy::Hopeless if source.is_snapshot() => {

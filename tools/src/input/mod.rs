@@ -4,8 +4,9 @@ mod time;
 
 use std::path::{Path, PathBuf};
 
+use treering_log::Error as LogError;
 use treering_store::Options;
-use treering_store::offline::{Point, Source};
+use treering_store::offline::{self, Point, Source};
 
 pub use time::parse as time;
 
@@ -30,7 +31,22 @@ impl Common {
 
     /// Recognises `path`, and has long work on it shown.
     pub fn open(&self, path: &Path) -> Result<Source> {
-        Ok(Source::open(path, self.options())?.reporting(progress::show))
+        self.open_by(|path, options| Source::open(path, options), path)
+    }
+
+    pub fn open_by(
+        &self,
+        open: fn(&Path, Options) -> offline::Result<Source>,
+        path: &Path,
+    ) -> Result<Source> {
+        for path in self.data_log_dir.as_deref().into_iter().chain([path]) {
+            let metadata = path.metadata().map_err(LogError::io("open", path))?;
+            // Opening a pipe would wait for its writer.
+            if !(metadata.is_dir() || metadata.is_file()) {
+                return Err(offline::Error::Unrecognised(path.into()).into());
+            }
+        }
+        Ok(open(path, self.options())?.reporting(progress::show))
     }
 
     /// The command line that runs `command` on the same files.

@@ -7,7 +7,7 @@ use treering_format::foreign::hdfs::{self, FileKind};
 use treering_format::foreign::zookeeper::{self, Log, snapshot as zookeeper_snapshot};
 use treering_format::log::SegmentHeader;
 use treering_format::{Malformed, snapshot};
-use treering_log::{Error as LogError, Platform, Scanner};
+use treering_log::{Platform, Scanner};
 
 use super::foreign::{self, Listed};
 use super::zookeeper::Home;
@@ -17,15 +17,10 @@ use crate::Options;
 impl Source {
     /// Recognises the directory or file at `path`. The `log_home` of `options` is a `dataLogDir`.
     pub fn open(path: impl AsRef<Path>, options: Options) -> Result<Self> {
-        let path = path.as_ref();
-        let metadata = path.metadata().map_err(LogError::io("open", path))?;
-        if let Some(log_home) = &options.log_home {
-            log_home.metadata().map_err(LogError::io("open", log_home))?;
-        }
-        let kind = match (metadata.is_dir(), metadata.is_file()) {
-            (true, _) => directory(path, &options)?,
-            (_, true) => file(path, &options.log.platform)?,
-            _ => None,
+        let (path, platform) = (path.as_ref(), &options.log.platform);
+        let kind = match foreign::is_directory(platform, path)? {
+            true => directory(path, &options)?,
+            false => file(path, platform)?,
         };
         Ok(Self::new(path, kind.ok_or_else(|| Error::Unrecognised(path.into()))?, options))
     }
@@ -37,7 +32,7 @@ impl Source {
     /// Like [`open`](Self::open), but sees ZooKeeper's files even where a store stands beside them.
     pub fn open_zookeeper(path: impl AsRef<Path>, options: Options) -> Result<Self> {
         let path = path.as_ref();
-        match path.is_dir().then(|| Home::find(path, &options)).transpose()?.flatten() {
+        match Home::find(path, &options)? {
             Some(home) => {
                 home.check_has_log().map(|()| Self::new(path, Kind::ZooKeeper(home), options))
             }
@@ -52,11 +47,15 @@ fn directory(path: &Path, options: &Options) -> Result<Option<Kind>> {
     if !Scanner::segments(&itself)?.is_empty() {
         return Ok(Some(Kind::Log(itself)));
     }
-    let has_snapshots = !crate::snapshot::list(&dirs.snapshots)?.is_empty();
-    if has_snapshots && !dirs.log.exists()? {
+    // Anything else may have a file called `log`.
+    let [has_log_dir, has_snapshot_dir] =
+        [&dirs.log, &dirs.snapshots].map(|dir| foreign::is_directory(platform, dir.path()));
+    let has_log_dir = has_log_dir?;
+    let has_snapshots = has_snapshot_dir? && !crate::snapshot::list(&dirs.snapshots)?.is_empty();
+    if has_snapshots && !has_log_dir {
         return Err(Error::NoLog(path.into()));
     }
-    if has_snapshots || !Scanner::segments(&dirs.log)?.is_empty() {
+    if has_snapshots || (has_log_dir && !Scanner::segments(&dirs.log)?.is_empty()) {
         return Ok(Some(Kind::Store(dirs)));
     }
     if let Some(home) = Home::find(path, options)? {

@@ -15,7 +15,7 @@ use treering_log::disk::Directory;
 use treering_log::{Error as LogError, LogId};
 
 use super::found::start_log;
-use super::{Depth, Error, Kind, Report, Restored, Result, Source};
+use super::{Depth, Error, Kind, Report, Restored, Result, Source, foreign};
 use crate::{Dirs, snapshot};
 
 /// What a repair does.
@@ -72,7 +72,7 @@ impl Report {
 impl Source {
     /// Finds out what a repair would do, changing nothing.
     pub fn plan_repair(&self) -> Result<Plan> {
-        if !self.path.is_dir() || !matches!(self.kind, Kind::Store(_) | Kind::ZooKeeper(_)) {
+        if !self.is_data_directory() {
             return Err(self.is_not("a data directory"));
         }
         let report = self.examine(Depth::Full, |_| ())?;
@@ -115,7 +115,7 @@ impl Source {
             (None, _) => return Ok(repaired),
         };
 
-        let attic = self.attic_name();
+        let attic = self.attic_name()?;
         repaired.originals.push(self.path.join(&attic));
         let snapshot_attic = self.directory(&self.path.join(&attic).join(SNAPSHOT_DIR));
         if remedy == Remedy::SetSnapshotsAside {
@@ -152,10 +152,11 @@ impl Source {
     }
 
     /// A name that no earlier repair has used.
-    fn attic_name(&self) -> String {
+    fn attic_name(&self) -> Result<String> {
+        let taken = foreign::list(&self.options.log.platform, &self.path)?.unwrap_or_default();
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         let mut names = (now..).map(|seconds| format!("before-repair-{seconds}"));
-        names.find(|name| !self.path.join(name).exists()).expect("there is no last name")
+        Ok(names.find(|name| !taken.contains(&name.into())).expect("there is no last name"))
     }
 
     /// Moves `paths` from the directory `from` into `attic`, durably.
@@ -187,6 +188,7 @@ impl Source {
 
 /// Keeps servers out of whichever of the two directories exist.
 fn lock(dirs: &Dirs) -> Result<Vec<treering_log::disk::Lock>> {
-    let existing = [&dirs.log, &dirs.snapshots].into_iter().filter(|dir| dir.path().is_dir());
-    existing.map(|dir| Ok(dir.lock()?)).collect()
+    let locks =
+        [&dirs.log, &dirs.snapshots].map(|dir| dir.exists()?.then(|| dir.lock()).transpose());
+    Ok(locks.into_iter().filter_map(Result::transpose).collect::<Result<_, _>>()?)
 }

@@ -66,6 +66,14 @@ impl Source {
         }
     }
 
+    /// Whether it is a directory with a log and snapshots, ours or ZooKeeper's.
+    pub fn is_data_directory(&self) -> bool {
+        match &self.kind {
+            Kind::ZooKeeper(home) => home.logs.dir.is_some(),
+            kind => matches!(kind, Kind::Store(_)),
+        }
+    }
+
     /// What its transactions are numbered in.
     pub fn unit(&self) -> Unit {
         if let Kind::Edits(_) = self.kind { Unit::Txid } else { Unit::Zxid }

@@ -1,7 +1,11 @@
 //! The store as its users see it.
 
 mod counters;
+#[path = "../../../../tests/forge/mod.rs"]
+mod forge;
 mod fuzzy;
+mod importing;
+mod repairing;
 mod snapshots;
 mod tree;
 

@@ -5,6 +5,7 @@ mod chain;
 mod records;
 mod window;
 
+use std::ffi::OsString;
 use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::{Path, PathBuf};
 
@@ -40,11 +41,8 @@ pub(super) struct Named {
 impl Listed {
     /// The files in `dir` whose names `parse` takes. A directory that does not exist has none.
     pub(super) fn directory(platform: &Platform, dir: &Path, parse: ParseName) -> Result<Self> {
-        let names = match platform.disk.list(dir) {
-            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Vec::new(),
-            names => names.map_err(LogError::io("list", dir))?,
-        };
-        let named = |name: std::ffi::OsString| {
+        let names = list(platform, dir)?.unwrap_or_default();
+        let named = |name: OsString| {
             let (first, last) = parse(name.to_str()?)?;
             Some(Named { first, last, path: dir.join(name) })
         };
@@ -77,4 +75,16 @@ impl Listed {
 
 pub(super) fn open(platform: &Platform, path: &Path) -> Result<Handle> {
     Ok(Handle::open(&*platform.disk, path.into(), Access::Read)?)
+}
+
+pub(super) fn is_directory(platform: &Platform, path: &Path) -> Result<bool> {
+    Ok(list(platform, path)?.is_some())
+}
+
+/// The names in `dir`, or `None` if no directory is there.
+pub(super) fn list(platform: &Platform, dir: &Path) -> Result<Option<Vec<OsString>>> {
+    match platform.disk.list(dir) {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
+        names => Ok(Some(names.map_err(LogError::io("list", dir))?)),
+    }
 }

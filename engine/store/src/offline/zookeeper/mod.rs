@@ -32,10 +32,11 @@ pub struct Home {
 impl Home {
     /// The files in the `dataDir` or `version-2` at `dir`, and in the log home of `options`.
     pub(super) fn find(dir: &Path, options: &Options) -> Result<Option<Self>> {
-        let files_in = |dir: &Path, parse| {
-            let versioned = dir.join(SUBDIRECTORY);
-            let dir = if versioned.is_dir() { &versioned } else { dir };
-            Listed::directory(&options.log.platform, dir, parse)
+        let platform = &options.log.platform;
+        let is_versioned = |dir: &Path| foreign::is_directory(platform, &dir.join(SUBDIRECTORY));
+        let files_in = |dir: &Path, parse| match is_versioned(dir)? {
+            true => Listed::directory(platform, &dir.join(SUBDIRECTORY), parse),
+            false => Listed::directory(platform, dir, parse),
         };
         let log = |name: &str| match FileName::parse(name)? {
             FileName::Log(zxid) => Some((zxid, None)),
@@ -46,16 +47,18 @@ impl Home {
             FileName::Log(_) => None,
         };
         let (snapshots, mut logs) = (files_in(dir, snapshot)?, files_in(dir, log)?);
-        let log_home = options.log_home.as_deref();
-        let log_home = log_home.filter(|home| home.canonicalize().ok() != dir.canonicalize().ok());
-        if let Some(log_home) = log_home {
-            match (files_in(log_home, log)?, logs.files.is_empty()) {
-                (apart, true) => logs = apart,
-                (apart, false) if apart.files.is_empty() => {}
-                _ => return Err(Error::TwoLogs(dir.into(), log_home.into())),
+        let mut has_log_home = false;
+        if let Some(log_home) = &options.log_home {
+            let apart = files_in(log_home, log)?;
+            // The two may be one directory by two names.
+            let firsts =
+                |logs: &Listed| logs.files.iter().map(|file| file.first).collect::<Vec<_>>();
+            if logs.files.is_empty() {
+                (logs, has_log_home) = (apart, is_versioned(log_home)?);
+            } else if !apart.files.is_empty() && firsts(&apart) != firsts(&logs) {
+                return Err(Error::TwoLogs(dir.into(), log_home.into()));
             }
         }
-        let has_log_home = log_home.is_some_and(|home| home.join(SUBDIRECTORY).is_dir());
         let is_there = !(snapshots.files.is_empty() && logs.files.is_empty());
         Ok(is_there.then_some(Self { snapshots, logs, has_log_home }))
     }
