@@ -1,7 +1,9 @@
 //! Writes a snapshot file, with ordinary writes: a full disk under a mapping would be a signal.
 
 use std::io::ErrorKind;
+use std::thread;
 
+use crossbeam::channel::bounded;
 use treering_format::compress::Zstd;
 use treering_format::log::Record;
 use treering_format::names::FileName;
@@ -15,6 +17,8 @@ use crate::{Dirs, Error, Malformed, Options, Result, StateMachine};
 const SYNC_EVERY: u64 = 8 << 20;
 /// A snapshot gives up before it makes the log refuse writes.
 const LEFT_FOR_THE_LOG: u64 = 2 * SYNC_EVERY;
+/// How many slices of a state that is standing still may wait to be written.
+const CAPTURE_AHEAD: usize = 64;
 const ENTRIES_CHUNK: usize = 1 << 20;
 /// Only one snapshot is written at a time.
 const PARTIAL: FileName = FileName::Partial(0);
@@ -138,12 +142,20 @@ pub(crate) fn write_whole<M: StateMachine>(
     options: &Options,
 ) -> Result<()> {
     let mut writer = SnapshotWriter::create(dirs, identity)?;
-    let (mut next, mut buffer) = (Some(Vec::new()), Vec::new());
-    while let Some(from) = next {
-        let slice;
-        (slice, next) = Captured::take(machine, applied, from, options.slice_bytes, buffer);
-        writer.add(&slice)?;
-        buffer = slice.bytes;
+    let take = |from| Captured::take(machine, applied, from, options.slice_bytes, Vec::new());
+    let (first, mut next) = take(Vec::new());
+    writer.add(&first)?;
+    if next.is_some() {
+        // Capturing waits for memory and writing for the disk, so each has a thread.
+        let (sender, slices) = bounded(CAPTURE_AHEAD);
+        thread::scope(|scope| {
+            scope.spawn(move || {
+                while let Some((slice, after)) = next.map(take) {
+                    next = sender.send(slice).ok().and(after);
+                }
+            });
+            slices.into_iter().try_for_each(|slice| writer.add(&slice))
+        })?;
     }
     writer.finish().map(drop)
 }
