@@ -4,8 +4,8 @@
 
 use arbitrary::Arbitrary;
 use treering_format::foreign::hdfs::Field;
-use treering_fuzz::forge::hdfs::{self, Op};
 use treering_fuzz::forge::fields;
+use treering_fuzz::forge::hdfs::{self, Op};
 use treering_fuzz::{Rot, Wrong, on};
 use treering_log::sim::SimDisk;
 use treering_store::offline::{Error, Source, Step, Walk};
@@ -32,14 +32,16 @@ struct Edit {
 libfuzzer_sys::fuzz_target!(|segment: Segment| {
     let mut bytes = hdfs::header(-56 - i32::from(segment.layout % 13));
     for (txid, edit) in (1..).zip(&segment.edits) {
-        let mut body = edit.body.as_ref().map_or(hdfs::add("/a", 1, 2).1, |body| fields().raw(body));
+        let mut body =
+            edit.body.as_ref().map_or(hdfs::add("/a", 1, 2).1, |body| fields().raw(body));
         Rot::apply(&edit.rot, &mut body.0);
         let txid = edit.txid.map_or(txid, |wrong| wrong.of(txid));
         bytes.extend(hdfs::record(txid, Op(edit.opcode % 56, body)));
     }
     bytes.resize(bytes.len() + usize::from(segment.padding), 0xff);
     Rot::apply(&segment.rot, &mut bytes);
-    let name = if segment.is_finished { "/current/edits_1-3" } else { "/current/edits_inprogress_1" };
+    let name =
+        if segment.is_finished { "/current/edits_1-3" } else { "/current/edits_inprogress_1" };
     let disk = SimDisk::with_files(0, [(name.into(), bytes)].into());
 
     let source = Source::open("/", on(&disk)).expect("the name is an edit log's");

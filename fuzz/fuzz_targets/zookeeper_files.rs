@@ -78,7 +78,9 @@ impl Request {
             Self::One(single) => single.txn(),
             Self::Multi(parts) => multi(&parts.iter().map(Single::txn).collect::<Vec<_>>()),
             Self::Open(timeout) => create_session(*timeout),
-            Self::Close(paths) => close_session(&paths.iter().copied().map(path).collect::<Vec<_>>()),
+            Self::Close(paths) => {
+                close_session(&paths.iter().copied().map(path).collect::<Vec<_>>())
+            }
             Self::Digested(single, digest) => single.txn().with_digest(*digest),
         }
     }
@@ -101,7 +103,10 @@ impl Directory {
         for spec in self.snapshots.iter().flatten() {
             let nodes = spec.nodes.iter().map(|&(at, acl_key, tweak)| {
                 let mut node = Node { acl_key, ..Node::new(path(at), "old", 0) };
-                Tweak::apply(tweak, [&mut node.owner, &mut node.czxid, &mut node.mzxid, &mut node.pzxid]);
+                Tweak::apply(
+                    tweak,
+                    [&mut node.owner, &mut node.czxid, &mut node.mzxid, &mut node.pzxid],
+                );
                 node
             });
             let mut bytes = snapshot(&[(1, 1000)], &[built_in(), nodes.collect()].concat());

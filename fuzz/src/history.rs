@@ -111,8 +111,11 @@ impl Step {
     }
 }
 
-pub const OWNER: Caller<'static> =
-    Caller { session: 1, credentials: Credentials::SUPER, rules: Rules { forbids_ttl: false, enforces_quotas: true } };
+pub const OWNER: Caller<'static> = Caller {
+    session: 1,
+    credentials: Credentials::SUPER,
+    rules: Rules { forbids_ttl: false, enforces_quotas: true },
+};
 
 /// Uses a tree that was loaded from hostile files in every way that a server would.
 pub fn exercise(tree: &mut Tree) {

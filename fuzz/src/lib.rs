@@ -22,6 +22,11 @@ pub fn options(disk: &SimDisk, stepper: &Stepper) -> Options {
     Options { platform: stepper.platform(disk), segment_bytes: 32 << 10, ..Options::default() }
 }
 
+/// The settings for reading `disk` with the offline tools.
+pub fn on(disk: &SimDisk) -> treering_store::Options {
+    treering_store::Options { log: options(disk, &Stepper::new(0)), ..Default::default() }
+}
+
 /// A wrong value for a number.
 #[derive(Arbitrary, Clone, Copy, Debug)]
 pub enum Wrong {
