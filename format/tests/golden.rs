@@ -4,6 +4,7 @@
 use std::fmt::Write;
 
 use treering_format::log::*;
+use treering_format::origin::Origin;
 use treering_format::snapshot::{self, Chunk, Framed, Manifest, Slice};
 use treering_format::tree::*;
 
@@ -124,10 +125,16 @@ fn snapshot() -> Vec<(&'static str, Vec<u8>)> {
     ]
 }
 
+fn origin() -> Vec<(&'static str, Vec<u8>)> {
+    let origin = Origin { snapshots: vec![0, 9], logs: vec![1], last_logged: 12 };
+    assert_eq!(Origin::decode(&origin.encode()).as_ref(), Ok(&origin));
+    vec![("record of an import", origin.encode())]
+}
+
 #[test]
 fn version_1_is_encoded_as_it_always_was() {
     let mut found = String::new();
-    for (name, bytes) in [log(), tree(), snapshot()].concat() {
+    for (name, bytes) in [log(), tree(), snapshot(), origin()].concat() {
         writeln!(found, "{name}").unwrap();
         for line in bytes.chunks(32) {
             writeln!(

@@ -249,6 +249,22 @@ fn the_digest_shows_a_log_that_is_missing_at_the_end_of_an_epoch() {
 }
 
 #[test]
+fn clients_that_have_seen_an_epoch_with_no_transaction_are_not_ahead_of_an_import() {
+    let home = zookeeper("");
+    home.write("data/version-2/currentEpoch", "5");
+    assert_eq!(home.json("import data --out ours")[0]["zxid"], 5_u64 << 32);
+}
+
+#[test]
+fn an_empty_newest_log_shows_by_its_name_that_the_one_before_is_missing() {
+    let home = zookeeper("");
+    home.write("data/version-2/log.d", "");
+    home.expect(0, "verify data");
+    fs::remove_file(home.dir.path().join(LOGS[1])).unwrap();
+    assert_says(&home.expect(1, "import data --out ours"), &["zxids 0x7 to 0xc"]);
+}
+
+#[test]
 fn an_overlap_is_reported_and_replayed_once() {
     let home = zookeeper("");
     let whole = state(&home, "data");

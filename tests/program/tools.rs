@@ -12,7 +12,7 @@ use treering_log::Log;
 
 use crate::client::*;
 use crate::crashes::{BUSY, Load};
-use crate::harness::{Home, treering};
+use crate::harness::{Home, eventually, treering};
 
 const EVERY_COMMAND: [&[&str]; 4] =
     [&["serve", "--config", "zoo.cfg"], &["verify", "data"], &["merge", "data"], &["dump", "data"]];
@@ -284,6 +284,27 @@ fn verify_is_right_beside_a_server_that_rolls_compacts_and_purges() {
         server.signal(rustix::process::Signal::KILL);
         runs.iter().for_each(|run| assert_eq!(run.code, Some(0), "{run:?}"));
     });
+}
+
+#[test]
+fn a_log_that_has_been_purged_is_dumped_and_restored_within_its_range() {
+    let home = Home::new("snapCount=4\nlog.segmentEntries=2\nlog.segmentBytes=65536");
+    let server = home.serve();
+    let mut client = Client::new(&server);
+    eventually("the first segment is purged", || {
+        client.must(create("/n", "", SEQUENTIAL));
+        !home.files("log")[0].to_str().unwrap().contains("000000000001.")
+    });
+    server.stop();
+
+    let first = home.json("inspect data")[0]["restorable"]["first"].as_u64().unwrap();
+    assert_eq!(home.column(&format!("dump data --zxid {}", first + 1), "zxid"), json!([first + 1]));
+    assert_eq!(
+        home.json(&format!("merge data --until-zxid {first} --out new"))[0]["untilZxid"],
+        first
+    );
+    let too_early = home.expect(2, &format!("merge data --until-zxid {} --out older", first - 1));
+    assert_says(&too_early, &["before the oldest state"]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use treering_format::foreign::Framing;
 use treering_format::foreign::zookeeper::Log;
-use treering_format::tree::CONTENTS;
+
 use treering_tree::{Difference, Tree};
 
 use super::history::{Candidate, History, Reach};
@@ -171,7 +171,7 @@ impl Source {
         Ok(match &self.kind {
             Kind::Store(dirs) => store::StoreHistory::new(dirs)?
                 .identity()
-                .is_some_and(|identity| identity.contents == CONTENTS && !identity.replicated),
+                .is_some_and(|identity| store::check_is_rebuildable(&self.path, identity).is_ok()),
             Kind::ZooKeeper(home) => !home.is_one_log(),
             _ => false,
         })

@@ -15,7 +15,7 @@ use treering_log::disk::Directory;
 use treering_log::{Error as LogError, LogId};
 
 use super::found::start_log;
-use super::{Depth, Error, Kind, Report, Restored, Result, Source, foreign};
+use super::{Depth, Error, Kind, Report, Restored, Result, Source, foreign, store};
 use crate::{Dirs, snapshot};
 
 /// What a repair does.
@@ -76,6 +76,10 @@ impl Source {
             return Err(self.is_not("a data directory"));
         }
         let report = self.examine(Depth::Full, |_| ())?;
+        report
+            .log
+            .identity
+            .map_or(Ok(()), |identity| store::check_is_rebuildable(&self.path, identity))?;
         Ok(Plan { remedy: report.remedy(), report })
     }
 

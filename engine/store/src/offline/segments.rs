@@ -42,7 +42,8 @@ pub(super) fn walk<E: From<Error>>(
         match whole.map_or_else(|| Scanner::open_at(dir, sequence), Ok) {
             Ok(mut scanner) => {
                 if walker.scan(&mut scanner)? {
-                    if let (true, Err(error)) = (is_from_the_oldest, scanner.check_reaches_back()) {
+                    let has_seen_all = is_from_the_oldest && walker.walked.end.is_some();
+                    if let (true, Err(error)) = (has_seen_all, scanner.check_reaches_back()) {
                         walker.report(error, None)?;
                     }
                     break;

@@ -1,5 +1,7 @@
 //! The history of one of our own data directories.
 
+use std::path::Path;
+
 use treering_format::Malformed;
 use treering_format::names::FileName;
 use treering_format::snapshot::Scope;
@@ -80,13 +82,8 @@ impl History for StoreHistory<'_> {
 
     fn advance(&self, state: &mut State, until: u64) -> Result<u64> {
         let log = self.dirs.log.path();
-        match self.identity {
-            Some(Identity { replicated: true, .. }) => return Err(Error::Replicated(log.into())),
-            Some(Identity { contents, .. }) if contents != CONTENTS => {
-                return Err(Error::NotATree(log.into(), contents));
-            }
-            _ => self.check_start(state.cursor.entry)?,
-        }
+        self.identity.map_or(Ok(()), |identity| check_is_rebuildable(log, identity))?;
+        self.check_start(state.cursor.entry)?;
         if state.cursor.zxid >= until {
             return Ok(state.cursor.zxid);
         }
@@ -154,6 +151,17 @@ impl History for StoreHistory<'_> {
         } else {
             Ok(())
         }
+    }
+}
+
+/// Fails unless the log at `path` holds a tree, and every entry in it is committed.
+pub(super) fn check_is_rebuildable(path: &Path, identity: Identity) -> Result<()> {
+    match identity {
+        Identity { contents, .. } if contents != CONTENTS => {
+            Err(Error::NotATree(path.into(), contents))
+        }
+        Identity { replicated: true, .. } => Err(Error::Replicated(path.into())),
+        _ => Ok(()),
     }
 }
 

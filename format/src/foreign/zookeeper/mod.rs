@@ -12,8 +12,10 @@ use crate::wire::jute::Reader;
 
 /// The subdirectory of `dataDir` and of `dataLogDir` that holds the files.
 pub const SUBDIRECTORY: &str = "version-2";
-/// The files from which a member of an ensemble reads its epochs, in decimal.
-pub const EPOCH_FILES: [&str; 2] = ["acceptedEpoch", "currentEpoch"];
+/// The file with the epoch of the last leader that a member of an ensemble followed or was.
+pub const CURRENT_EPOCH: &str = "currentEpoch";
+/// The files from which a member reads its epochs, in decimal.
+pub const EPOCH_FILES: [&str; 2] = ["acceptedEpoch", CURRENT_EPOCH];
 /// The version in the headers of logs and snapshots.
 const VERSION: i32 = 2;
 /// The only version of the tree digest that has been released.
@@ -52,6 +54,12 @@ impl std::fmt::Display for FileName {
 /// The high half of a zxid, which rises with each leader.
 pub fn epoch(zxid: u64) -> u64 {
     zxid >> 32
+}
+
+/// Decodes one of the [`EPOCH_FILES`].
+pub fn parse_epoch(text: &[u8]) -> Result<u64, Malformed> {
+    let epoch = str::from_utf8(text).ok().and_then(|text| text.trim().parse::<i32>().ok());
+    epoch.and_then(|epoch| epoch.try_into().ok()).ok_or(Malformed::Absent("epoch"))
 }
 
 /// A session with the password that ZooKeeper gave its client: the first bytes of a

@@ -178,8 +178,11 @@ impl History for &Home {
             Ok(())
         })?;
         state.cursor.zxid = current;
-        match walked.newest().map_or(0, |stamp| stamp.number) {
-            next if current < until && next > until && !carries_on(state, next) => {
+        let seen = walked.newest().map_or(0, |stamp| stamp.number);
+        // Even a log with nothing in it shows by its name where the one before it ended.
+        match if seen > until { seen } else { self.logs.files.last().map_or(0, |file| file.first) }
+        {
+            next if current < until.min(next) && !carries_on(state, next) => {
                 Err(self.hole(state, next))
             }
             _ if current < state.cursor.exact_from.min(until) => {
@@ -187,7 +190,7 @@ impl History for &Home {
                 let fault = Fault::new(snapshot, None, Flaw::AheadOfLog(state.cursor.exact_from));
                 Err(fault.losing(Unit::Zxid, Some(current + 1), None).into())
             }
-            seen => Ok(seen.max(current)),
+            _ => Ok(seen.max(current)),
         }
     }
 

@@ -2,14 +2,16 @@
 
 use std::path::Path;
 
+use treering_format::foreign::zookeeper::{CURRENT_EPOCH, parse_epoch};
 use treering_format::names::FileName;
 use treering_format::origin::Origin;
+use treering_format::tree::Txn;
 use treering_log::disk::Access;
 use treering_log::{Error as LogError, Scanner};
 
 use super::Home;
 use crate::offline::found::FOUNDING_ENTRY;
-use crate::offline::{Error, Kind, Point, Result, Source, State, Walk};
+use crate::offline::{Error, Fault, Kind, Point, Result, Source, State, Walk, foreign};
 use crate::{Options, snapshot};
 
 impl Source {
@@ -38,8 +40,13 @@ impl Source {
     /// ZooKeeper's state, how far its files went, and whether they stood still meanwhile.
     fn load(&self, home: &Home) -> Result<(State, Origin, bool)> {
         let mut origin = home.names()?;
-        let state = self.state_at(Point::End)?;
+        let mut state = self.state_at(Point::End)?;
         origin.last_logged = state.tree.zxid();
+        // A leader that has logged nothing has still shown its clients the start of its epoch, and
+        // they accept no server that is behind what they have seen.
+        let zxid = state.tree.zxid().max(home.current_epoch()? << 32);
+        let moved = state.tree.apply_loosely(&Txn { zxid, time: 0, session: 0 }, None);
+        moved.map_err(|cause| Fault::new(&self.path, None, cause))?;
         let is_still = origin.covers(&home.origin()?);
         Ok((state, origin, is_still))
     }
@@ -89,6 +96,18 @@ fn is_unused(log: &treering_log::disk::Directory) -> Result<bool> {
 }
 
 impl Home {
+    /// The epoch of the last leader that this member followed or was, or 0.
+    fn current_epoch(&self) -> Result<u64> {
+        let Some((dir, _)) = &self.snapshots.dir else { return Ok(0) };
+        let file = match foreign::open(&self.snapshots.platform, &dir.join(CURRENT_EPOCH)) {
+            Err(error) if error.is_not_found() => return Ok(0),
+            file => file?,
+        };
+        let mut text = [0; 32];
+        let len = file.read(&mut text, 0)?;
+        Ok(parse_epoch(&text[..len]).map_err(|cause| Fault::new(&file.path, Some(0), cause))?)
+    }
+
     fn names(&self) -> Result<Origin> {
         let [snapshots, logs] = [&self.snapshots, &self.logs].map(|listed| {
             listed.refreshed().map(|now| now.files.iter().map(|file| file.first).collect())
