@@ -1,4 +1,5 @@
-//! `cargo bench --bench tools [-- RECORDS...]`: the offline tools, run as a user runs them.
+//! `cargo bench --bench tools [-- RECORDS... zookeeper|treering|hdfs]`: the offline tools, run as
+//! a user runs them.
 //!
 //! It needs GNU `time`. With `ZOOKEEPER_CLASSPATH` or `HADOOP_CLASSPATH` set, it also runs
 //! `TxnLogToolkit` or `oev` on the same file. Each of our rows is the median of three runs.
@@ -8,11 +9,12 @@ mod forge;
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
-use std::path::Path;
+
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use forge::{hdfs, time_of, zookeeper};
+use tempfile::TempDir;
 use treering_store::Options;
 use treering_store::tree::{Create, Timing, TreeStore};
 
@@ -21,17 +23,24 @@ const FAMILY: u64 = 1000;
 
 fn main() {
     let sizes: Vec<u64> = std::env::args().filter_map(|size| size.parse().ok()).collect();
+    let groups = [
+        ("zookeeper", Bench::zookeeper as fn(&Bench)),
+        ("treering", Bench::store),
+        ("hdfs", Bench::hdfs),
+    ];
+    let is_named = |name: &str| std::env::args().any(|argument| argument == name);
+    let any_is_named = groups.iter().any(|(name, _)| is_named(name));
     for &records in if sizes.is_empty() { &[1_000_000, 10_000_000] } else { &sizes[..] } {
         // Under `target/`, since the system's temporary directory may be in memory.
-        let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let bench = Bench { dir: scratch.path(), records };
+        let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let bench = Bench { dir, records };
         println!(
             "\n{records} records{:>36} {:>7} {:>9} {:>7} {:>7}",
             "wall s", "CPU s", "million/s", "MB/s", "peak MB"
         );
-        bench.zookeeper();
-        bench.store();
-        bench.hdfs();
+        for (_, run) in groups.iter().filter(|(name, _)| is_named(name) || !any_is_named) {
+            run(&bench);
+        }
     }
 }
 
@@ -72,12 +81,12 @@ fn changes(count: u64) -> impl Iterator<Item = (Change, [u8; 100])> {
     })
 }
 
-struct Bench<'a> {
-    dir: &'a Path,
+struct Bench {
+    dir: TempDir,
     records: u64,
 }
 
-impl Bench<'_> {
+impl Bench {
     fn zookeeper(&self) {
         let records = (1..).zip(changes(self.records)).map(|(zxid, (change, value))| {
             let txn = match change {
@@ -87,7 +96,7 @@ impl Bench<'_> {
             };
             zookeeper::record(zxid, 0x0100_0015_e8a9_0000, txn)
         });
-        fs::create_dir(self.dir.join("zk")).unwrap();
+        fs::create_dir(self.dir.path().join("zk")).unwrap();
         let bytes = self.write("zk/log.1", zookeeper::log_header(), records);
         self.read("ZooKeeper log", "zk/log.1", bytes);
         self.row("import", bytes, "rm -rf out", "import zk --out out");
@@ -103,7 +112,8 @@ impl Bench<'_> {
 
     fn store(&self) {
         let options = Options { snapshot_bytes: u64::MAX, ..Options::default() };
-        let tree = TreeStore::open_with(self.dir.join("data"), options, Timing::default()).unwrap();
+        let tree =
+            TreeStore::open_with(self.dir.path().join("data"), options, Timing::default()).unwrap();
         let mut bytes = 0;
         for (change, value) in changes(self.records - 1) {
             match change {
@@ -114,9 +124,11 @@ impl Bench<'_> {
         }
         tree.create("/last", b"", Create::PERSISTENT).wait().unwrap();
         drop(tree);
-        let mut log =
-            treering_log::Reader::open(&Options::default().dirs(self.dir.join("data")).log, 1)
-                .unwrap();
+        let mut log = treering_log::Reader::open(
+            &Options::default().dirs(self.dir.path().join("data")).log,
+            1,
+        )
+        .unwrap();
         while let Some(entry) = log.next_entry().unwrap() {
             bytes += entry.data.len() as u64;
         }
@@ -162,7 +174,7 @@ impl Bench<'_> {
     }
 
     fn write(&self, name: &str, header: Vec<u8>, records: impl Iterator<Item = Vec<u8>>) -> u64 {
-        let mut file = BufWriter::new(File::create(self.dir.join(name)).unwrap());
+        let mut file = BufWriter::new(File::create(self.dir.path().join(name)).unwrap());
         [header].into_iter().chain(records).for_each(|bytes| file.write_all(&bytes).unwrap());
         let file = file.into_inner().unwrap();
         file.sync_all().and_then(|()| file.metadata()).unwrap().len()
@@ -193,10 +205,10 @@ impl Bench<'_> {
         let mut command = Command::new("time");
         command.args(["-o", "usage", "-f", "%U %S %M"]).args(program).args(arguments.split(' '));
         let began = Instant::now();
-        let status = command.current_dir(self.dir).stdout(Stdio::null()).status().unwrap();
+        let status = command.current_dir(&self.dir).stdout(Stdio::null()).status().unwrap();
         let wall = began.elapsed().as_secs_f64();
         assert!(status.success(), "{command:?}");
-        let usage = fs::read_to_string(self.dir.join("usage")).unwrap();
+        let usage = fs::read_to_string(self.dir.path().join("usage")).unwrap();
         let usage: Vec<f64> =
             usage.split_whitespace().map(|number| number.parse().unwrap()).collect();
         [wall, usage[0] + usage[1], usage[2]]
@@ -212,7 +224,7 @@ impl Bench<'_> {
         assert!(
             Command::new("sh")
                 .args(["-c", script])
-                .current_dir(self.dir)
+                .current_dir(&self.dir)
                 .status()
                 .unwrap()
                 .success()
