@@ -22,6 +22,12 @@ pub(crate) fn put(value: &impl Encode, out: &mut impl Write) {
     bincode::encode_into_std_write(value, out, config()).expect("memory accepts every write");
 }
 
+pub(crate) fn to_vec(value: &impl Encode) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    put(value, &mut bytes);
+    bytes
+}
+
 /// Decodes one value from the front of `bytes` and steps past it.
 #[inline]
 pub(crate) fn take<'a, T: BorrowDecode<'a, ()>>(bytes: &mut &'a [u8]) -> Result<T, Malformed> {

@@ -10,6 +10,7 @@ pub mod foreign;
 pub mod log;
 pub mod names;
 pub mod origin;
+pub mod quorum;
 pub mod snapshot;
 pub mod tree;
 pub mod wire;

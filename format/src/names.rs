@@ -6,6 +6,8 @@ use std::fmt;
 pub const LOG_DIR: &str = "log";
 /// The subdirectory of a data directory that holds the snapshots.
 pub const SNAPSHOT_DIR: &str = "snapshots";
+/// The file in a data directory that makes it a cluster member's.
+pub const MEMBER_FILE: &str = "member";
 
 /// A file that treering makes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -85,7 +85,7 @@ pub struct Slice {
 pub struct Manifest {
     /// The entry that the whole file brings the state up to.
     pub last: LogId,
-    /// The members of a replicated store at that entry; empty in a standalone one.
+    /// A cluster's encoded [`Roster`](crate::quorum::Roster) at that entry; empty in a standalone one.
     pub membership: Vec<u8>,
     /// In key order, which is also the order in which they were captured.
     pub slices: Vec<Slice>,

@@ -27,6 +27,10 @@ pub enum Error {
     Usage(String),
     #[error("{} is damaged", .0.display())]
     Unsound(PathBuf),
+    #[error("{0}")]
+    Unhealthy(&'static str),
+    #[error("the members were not changed: {0}")]
+    Reconfig(treering_service::LinkError),
     #[error("cannot handle signals: {0}")]
     Signals(io::Error),
     #[error("cannot write the output: {0}")]

@@ -2,6 +2,7 @@
 
 mod diff;
 mod dump;
+mod ensemble;
 mod error;
 mod export;
 mod import;
@@ -9,14 +10,18 @@ mod input;
 mod inspect;
 mod merge;
 mod output;
+mod reconfig;
 mod repair;
 mod serve;
+mod status;
 mod verify;
 
 use std::io;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 /// A durable log and snapshot service that ZooKeeper's clients use unchanged.
 #[derive(Parser)]
@@ -39,6 +44,9 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Serve(serve::Args),
+    Ensemble(ensemble::Args),
+    Status(status::Args),
+    Reconfig(reconfig::Args),
     Dump(dump::Args),
     Inspect(inspect::Args),
     Diff(diff::Args),
@@ -53,6 +61,9 @@ enum Command {
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Serve(args) => serve::run(args),
+        Command::Ensemble(args) => ensemble::run(&args),
+        Command::Status(args) => status::run(&args),
+        Command::Reconfig(args) => reconfig::run(&args),
         Command::Dump(args) => dump::run(&args),
         Command::Inspect(args) => inspect::run(&args),
         Command::Diff(args) => diff::run(&args),
@@ -66,7 +77,11 @@ fn main() -> ExitCode {
     match result {
         Err(error) if !error.is_closed_pipe() => {
             output::tell(&error);
-            ExitCode::from(if error.is_damage() { 1 } else { 2 })
+            ExitCode::from(if error.is_damage() || matches!(error, error::Error::Unhealthy(_)) {
+                1
+            } else {
+                2
+            })
         }
         _ => ExitCode::SUCCESS,
     }
@@ -74,6 +89,8 @@ fn main() -> ExitCode {
 
 /// Sends the engine's messages from `level` up to standard error.
 fn report_from(level: tracing::Level) {
+    // The libraries' own are for their developers, and what matters of them is said by the engine.
+    let ours = Targets::new().with_target("treering", level);
     let messages = tracing_subscriber::fmt().with_max_level(level).with_target(false);
-    messages.with_writer(io::stderr).log_internal_errors(false).init();
+    messages.with_writer(io::stderr).log_internal_errors(false).finish().with(ours).init();
 }

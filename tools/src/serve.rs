@@ -10,12 +10,14 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use treering_log::Error as LogError;
-use treering_service::{Config, Listen, Server, Stopper};
+use treering_service::{Config, Listen, Remark, Server, Stopper};
 
 use crate::error::{Error, Result};
 
 /// Descriptors that are kept from clients, so that the log can always open its files.
 const RESERVED_FILES: u64 = 64;
+/// A member keeps more, for its links.
+const RESERVED_BY_A_MEMBER: u64 = 256;
 
 /// Serve ZooKeeper's clients, until SIGTERM or Ctrl-C
 #[derive(clap::Args)]
@@ -37,7 +39,11 @@ pub struct Args {
 pub fn run(args: Args) -> Result {
     crate::report_from(tracing::Level::INFO);
     let mut config = match &args.config {
-        Some(file) => read_config(file, args.data_dir)?,
+        Some(file) => {
+            let (config, remarks) = read_config(file, args.data_dir)?;
+            remarks.iter().for_each(|remark| tracing::warn!("{}: {remark}", file.display()));
+            config?
+        }
         None => {
             let mut config = Config::default();
             config.data_dir = args.data_dir.unwrap_or(config.data_dir);
@@ -48,14 +54,26 @@ pub fn run(args: Args) -> Result {
     if args.check {
         return Ok(write!(io::stdout(), "{config}")?);
     }
-    config.max_connections = config.max_connections.min(descriptors_for_clients());
+    let member = config.member_number();
+    let reserved = member.map_or(RESERVED_FILES, |_| RESERVED_BY_A_MEMBER);
+    config.max_connections = config.max_connections.min(descriptors_for_clients(reserved));
 
     let (began, data_dir) = (Instant::now(), config.data_dir.clone());
     let stopper = stop_on_signals().map_err(Error::Signals)?;
     let server = Server::start(config)?;
     stopper.get_or_init(|| server.stopper());
     // A server does not stop because nobody reads its greeting.
-    let _ = greet(&server, &server.addresses()?, &data_dir, began);
+    let contents = match server.tree() {
+        Some(tree) => {
+            let (nodes, sessions, zxid) = (tree.node_count(), tree.sessions().len(), tree.zxid());
+            let took = began.elapsed().as_millis();
+            format!("{nodes} nodes, {sessions} sessions, zxid {zxid:#x}, opened in {took} ms")
+        }
+        None => {
+            format!("member {}, which takes clients once there is a leader", member.unwrap_or(0))
+        }
+    };
+    let _ = greet(&server.addresses()?, &data_dir, &contents);
     server.run()?;
     tracing::info!("stopped cleanly");
     Ok(())
@@ -78,31 +96,27 @@ fn stop_on_signals() -> io::Result<Arc<OnceLock<Stopper>>> {
     Ok(stopper)
 }
 
-fn read_config(file: &Path, data_dir: Option<PathBuf>) -> Result<Config> {
+/// There are remarks even on a file that cannot be used.
+pub fn read_config(
+    file: &Path,
+    data_dir: Option<PathBuf>,
+) -> Result<(Result<Config>, Vec<Remark>)> {
     let contents = std::fs::read(file).map_err(LogError::io("read", file))?;
     let (config, remarks) = Config::from_zoo_cfg(&contents, data_dir);
-    remarks.iter().for_each(|remark| tracing::warn!("{}: {remark}", file.display()));
-    config.map_err(|causes| Error::Config { file: file.into(), causes })
+    Ok((config.map_err(|causes| Error::Config { file: file.into(), causes }), remarks))
 }
 
 /// Raises the limit on open files as far as it goes.
-fn descriptors_for_clients() -> usize {
+fn descriptors_for_clients(reserved: u64) -> usize {
     let most = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
     getrlimit(Resource::Nofile)
         .current
-        .map_or(usize::MAX, |files| files.saturating_sub(RESERVED_FILES).max(1) as usize)
+        .map_or(usize::MAX, |files| files.saturating_sub(reserved).max(1) as usize)
 }
 
-fn greet(
-    server: &Server,
-    addresses: &[(SocketAddr, bool)],
-    data_dir: &Path,
-    began: Instant,
-) -> io::Result<()> {
-    let (tree, Some(&(mut reachable, _))) = (server.tree(), addresses.first()) else {
-        return Ok(());
-    };
+fn greet(addresses: &[(SocketAddr, bool)], data_dir: &Path, contents: &str) -> io::Result<()> {
+    let Some(&(mut reachable, _)) = addresses.first() else { return Ok(()) };
     if reachable.ip().is_unspecified() {
         reachable.set_ip(Ipv4Addr::LOCALHOST.into());
     }
@@ -112,14 +126,10 @@ fn greet(
     writeln!(
         io::stdout(),
         "treering {version} is serving on {addresses}\n  \
-         data     {data_dir} ({nodes} nodes, {sessions} sessions, zxid {zxid:#x}, opened in {took} ms)\n  \
+         data     {data_dir} ({contents})\n  \
          connect  zkCli.sh -server {reachable}",
         addresses = addresses.iter().map(name).collect::<Vec<_>>().join(" and on "),
         version = env!("CARGO_PKG_VERSION"),
         data_dir = std::path::absolute(data_dir)?.display(),
-        nodes = tree.node_count(),
-        sessions = tree.sessions().len(),
-        zxid = tree.zxid(),
-        took = began.elapsed().as_millis(),
     )
 }

@@ -33,6 +33,9 @@ pub enum Error {
     /// The log holds another program's entries, or another version of this one's.
     #[error("{} holds {found}, not {expected}", dir.display())]
     OtherContents { dir: PathBuf, found: Contents, expected: Contents },
+    /// A member's log was opened as a standalone one.
+    #[error("{} is a cluster member's log, and alone it might lack acknowledged writes", .0.display())]
+    Replicated(PathBuf),
     /// There is no segment to read.
     #[error("{} holds no log", .0.display())]
     NoLog(PathBuf),

@@ -18,7 +18,8 @@ pub struct Options {
     pub segment_age: Duration,
     /// What the entries hold. Opening a log that holds anything else is refused.
     pub contents: Contents,
-    /// Whether this is one member's log under a consensus protocol. Fixed when the log is made.
+    /// Whether this is one member's log under a consensus protocol. A standalone log can become one,
+    /// and never goes back.
     pub replicated: bool,
     /// The disk and the threads to use.
     pub platform: Platform,

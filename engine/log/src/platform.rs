@@ -4,14 +4,14 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use crossbeam::channel::{Receiver, Sender, unbounded};
 
 use crate::disk::{Directory, Disk, OsDisk};
 use crate::{Error, Result};
 
-/// A disk, a way to run background work, a source of randomness and a clock.
+/// A disk, a way to run background work, a source of randomness and the clocks.
 #[derive(Clone)]
 pub struct Platform {
     /// All file access goes through this.
@@ -22,6 +22,8 @@ pub struct Platform {
     pub random: Arc<dyn Fn() -> u64 + Send + Sync>,
     /// Says when a log or store was opened. After that, the time is given with each step.
     pub clock: Arc<dyn Fn() -> Instant + Send + Sync>,
+    /// Gives the times that transactions record.
+    pub calendar: fn() -> SystemTime,
 }
 
 impl Platform {
@@ -32,6 +34,7 @@ impl Platform {
             executor: Arc::new(Threads),
             random: Arc::new(|| getrandom::u64().expect("the kernel provides random numbers")),
             clock: Arc::new(Instant::now),
+            calendar: SystemTime::now,
         }
     }
 

@@ -1,9 +1,8 @@
-//! The socket that clients connect to.
+//! A socket that others connect to.
 
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
 
-use mio::net::TcpListener;
 use socket2::{Domain, Socket, Type};
 
 use crate::{Error, Listen, Result};
@@ -56,6 +55,6 @@ impl Bound {
 
     pub fn listen(self) -> Result<TcpListener> {
         self.0.listen(BACKLOG).map_err(|cause| Error::Listen { address: self.1, cause })?;
-        Ok(TcpListener::from_std(self.0.into()))
+        Ok(self.0.into())
     }
 }

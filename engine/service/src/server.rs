@@ -1,41 +1,32 @@
-//! The event loop.
+//! Starting, running and stopping.
 
-use std::io::ErrorKind;
-use std::net::SocketAddr;
-use std::os::fd::{AsFd, AsRawFd};
+use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use mio::net::TcpListener;
-use mio::unix::SourceFd;
-use mio::{Events, Interest, Poll, Token};
 use treering_store::log::disk::Bell;
 use treering_store::offline::{State, zookeeper};
-use treering_store::tree::{Keeper, Now, Tree};
+use treering_store::tree::{Keeper, Tree};
 
-use crate::client::{Clients, EARLY_FLUSH_BYTES};
+use crate::client::Service;
+use crate::config::Ensemble;
 use crate::listener::Bound;
-use crate::pace::Pace;
-use crate::{Config, Error, Result};
+use crate::ports::Ports;
+use crate::station::Station;
+use crate::{Config, Error, Result, quorum};
 
-const BELL: Token = Token(usize::MAX);
-const LISTENERS: Token = Token(usize::MAX - 1);
-const ACCEPTS_PER_TURN: usize = 64;
-/// How long accepting rests after a failure, such as running out of descriptors.
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
-
-/// A standalone server.
+/// A standalone server, or one member of a cluster.
 pub struct Server {
-    poll: Poll,
-    /// Each with whether it is the port for TLS.
-    listeners: Vec<(TcpListener, bool)>,
-    /// When to accept without being prompted, because connections may be queued.
-    accept_at: Option<Instant>,
-    pace: Pace,
-    keeper: Keeper,
-    clients: Clients,
+    ports: Ports,
     stopper: Stopper,
+    role: Role,
+}
+
+enum Role {
+    Standalone(Box<Station>),
+    /// With the port for the other members.
+    Member(Box<(Config, Ensemble)>, TcpListener),
 }
 
 /// Stops a [`Server`] from another thread.
@@ -46,51 +37,54 @@ pub struct Stopper {
 }
 
 impl Stopper {
-    /// Makes [`Server::run`] finish what it has begun, and return.
+    /// Makes [`Server::run`] finish what it has begun, and return. A leader hands over first.
     pub fn stop(&self) {
         self.stopped.store(true, SeqCst);
         self.bell.ring();
     }
+
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.stopped.load(SeqCst)
+    }
 }
 
 impl Server {
-    /// Recovers the store, and listens.
+    /// Listens. A standalone server recovers its store first; a member does so when it runs.
     pub fn start(mut config: Config) -> Result<Self> {
         let ports = [(&mut config.listen, false), (&mut config.secure_listen, true)].into_iter();
         let ports = ports.filter_map(|(listen, is_secure)| Some((listen.as_mut()?, is_secure)));
         let bound = ports.map(|(listen, is_secure)| Ok((Bound::new(listen)?, is_secure)));
         let bound = bound.collect::<Result<Vec<_>>>()?;
-        import_zookeeper_files(&config)?;
-        let keeper = Keeper::open(&config.data_dir, config.store.clone(), config.timing.clone())?;
-
-        let (poll, bell, mut listeners) = (Poll::new()?, keeper.engine.bell().clone(), Vec::new());
-        for (port, is_secure) in bound {
-            let mut listener = port.listen()?;
-            poll.registry().register(&mut listener, LISTENERS, Interest::READABLE)?;
-            listeners.push((listener, is_secure));
-        }
-        // Each ring is an edge, so the bell never has to be read.
-        poll.registry().register(
-            &mut SourceFd(&bell.as_fd().as_raw_fd()),
-            BELL,
-            Interest::READABLE,
-        )?;
-        let stopper = Stopper { stopped: Arc::default(), bell };
-        let (clients, pace) = (Clients::new(config), Pace::new(Instant::now()));
-        Ok(Self { poll, listeners, accept_at: None, pace, keeper, clients, stopper })
+        let role = match config.ensemble.clone() {
+            Some(ensemble) => {
+                // Its own files may be behind the other members', so only the operator can import.
+                let dir = &config.data_dir;
+                let imported = zookeeper::require_imported(dir, &config.store);
+                imported.map_err(|cause| Error::ZooKeeperFiles { dir: dir.clone(), cause })?;
+                let links = Bound::new(&mut ensemble.listen())?.listen()?;
+                Role::Member((config, ensemble).into(), links)
+            }
+            None => {
+                import_zookeeper_files(&config)?;
+                let keeper =
+                    Keeper::open(&config.data_dir, config.store.clone(), config.timing.clone())?;
+                Role::Standalone(Station::new(config, keeper, Service::Standalone).into())
+            }
+        };
+        let (ports, stopper) =
+            (Ports::open(bound)?, Stopper { stopped: Arc::default(), bell: Bell::new()? });
+        ports.hear(&stopper.bell)?;
+        Ok(Self { ports, stopper, role })
     }
 
     /// Where it listens, with the port for TLS last. Each comes with whether it is that one.
     pub fn addresses(&self) -> Result<Vec<(SocketAddr, bool)>> {
-        self.listeners
-            .iter()
-            .map(|(listener, is_secure)| Ok((listener.local_addr()?, *is_secure)))
-            .collect()
+        Ok(self.ports.addresses()?)
     }
 
-    /// The committed state.
-    pub fn tree(&self) -> &Tree {
-        self.keeper.tree()
+    /// The committed state of a standalone server.
+    pub fn tree(&self) -> Option<&Tree> {
+        if let Role::Standalone(station) = &self.role { Some(station.keeper.tree()) } else { None }
     }
 
     /// A way to stop it.
@@ -99,92 +93,35 @@ impl Server {
     }
 
     /// Serves until it is stopped, or the log fails. Sessions outlive a stop.
-    pub fn run(mut self) -> Result<()> {
-        let (mut events, mut deadline) = (Events::with_capacity(1024), Some(Instant::now()));
-        while !self.stopper.stopped.load(SeqCst) {
-            let now = Instant::now();
-            let mut timeout = deadline.map(|deadline| deadline.saturating_duration_since(now));
-            if self.pace.is_lingering(now) {
-                // The client may be waiting for this very core.
-                std::thread::yield_now();
-                timeout = Some(Duration::ZERO);
-            }
-            match self.poll.poll(&mut events, timeout) {
-                // A write that finishes on the ring interrupts the wait, and has rung the bell.
-                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
-                polled => polled?,
-            }
-            if !events.is_empty() || deadline.is_some_and(|deadline| deadline <= Instant::now()) {
-                deadline = self.turn(&events)?;
+    pub fn run(self) -> Result<()> {
+        match self.role {
+            Role::Standalone(station) => run_alone(*station, self.ports, &self.stopper),
+            Role::Member(own, links) => {
+                quorum::run((&own.0, &own.1), self.ports, &links, &self.stopper)
             }
         }
-        let Self { keeper, clients, .. } = &mut self;
+    }
+}
+
+fn run_alone(mut station: Station, mut ports: Ports, stopper: &Stopper) -> Result<()> {
+    ports.hear(station.keeper.engine.bell())?;
+    let mut deadline = Some(Instant::now());
+    while !stopper.is_stopped() {
         let now = Instant::now();
-        keeper.engine.drain(now, |tree, ()| clients.release(tree, now))?;
-        clients.send_all(keeper, Now::read());
-        Ok(())
-    }
-
-    /// Does all that there is to do, and returns when there will be more.
-    fn turn(&mut self, events: &Events) -> Result<Option<Instant>> {
-        let (now, mut ready) = (Now::read(), 0);
-        for event in events {
-            match event.token() {
-                BELL => {}
-                LISTENERS => self.accept_at = self.accept_at.or(Some(now.instant)),
-                Token(id) => {
-                    self.clients.note_ready(id, event);
-                    ready += 1;
-                }
-            }
+        let mut timeout = deadline.map(|deadline| deadline.saturating_duration_since(now));
+        if station.pace.is_lingering(now) {
+            // The client may be waiting for this very core.
+            std::thread::yield_now();
+            timeout = Some(Duration::ZERO);
         }
-        if self.accept_at.is_some_and(|at| at <= now.instant) {
-            self.accept_at = self.accept(now);
+        if ports.wait(timeout)? || deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            let now = station.now();
+            let ready = ports.dispatch(&mut station.clients, now);
+            deadline = station.turn(now)?.into_iter().chain(ports.accept_at).min();
+            station.pace.note_turn(ready, now.instant, Instant::now());
         }
-        self.clients.serve_ready(&mut self.keeper, now)?;
-        self.commit_inline_if_quicker(now.instant)?;
-        let Self { keeper, clients, .. } = self;
-        let chores = keeper.do_chores(now, |session| clients.note_expired(session, now.instant))?;
-        let stepped_at = Instant::now();
-        let work = keeper.engine.step(stepped_at, |tree, ()| clients.release(tree, stepped_at))?;
-        clients.send_all(keeper, now);
-        let sockets = clients.deadline(keeper, now);
-        self.pace.note_turn(ready, now.instant, Instant::now());
-        Ok([chores, work, sockets, self.accept_at].into_iter().flatten().min())
     }
-
-    fn commit_inline_if_quicker(&mut self, now: Instant) -> Result<()> {
-        let is_small = (1..EARLY_FLUSH_BYTES).contains(&self.keeper.engine.unflushed_bytes());
-        if is_small && self.pace.may_block(self.clients.stats.last_read, now) {
-            let began = Instant::now();
-            self.keeper.engine.flush_and_wait(now)?;
-            self.pace.note_blocked(began, Instant::now());
-        }
-        Ok(())
-    }
-
-    /// Returns when to accept again without being prompted.
-    fn accept(&mut self, now: Now) -> Option<Instant> {
-        let Self { listeners, clients, poll, .. } = self;
-        let drain = |(listener, is_secure): &(TcpListener, bool)| {
-            for _ in 0..ACCEPTS_PER_TURN {
-                match listener.accept() {
-                    Ok(accepted) => clients.admit(accepted, *is_secure, poll.registry(), now),
-                    Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
-                    Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
-                    Err(error) => {
-                        clients.complain(
-                            now.instant,
-                            format_args!("cannot accept a connection: {error}"),
-                        );
-                        return Some(now.instant + ACCEPT_RETRY);
-                    }
-                }
-            }
-            Some(now.instant)
-        };
-        listeners.iter().filter_map(drain).min()
-    }
+    station.drain()
 }
 
 /// Takes over from a ZooKeeper that has run in the same directories.

@@ -2,6 +2,8 @@
 //!
 //! Invariant: the machine shows exactly the entries up to `applied`, and all of those are durable.
 
+mod replica;
+
 use std::collections::VecDeque;
 use std::path::Path;
 use std::time::Instant;
@@ -14,6 +16,7 @@ use treering_log::{LogId, Record, Writer};
 use crate::recover::{Opened, open};
 use crate::snapshot::{Checkpoint, Snapshotter};
 use crate::{Error, Options, Result, StateMachine};
+use replica::Replica;
 
 /// An entry is closed at this size even if the disk is not ready for it.
 const ENTRY_BYTES: usize = 512 << 10;
@@ -41,13 +44,20 @@ pub struct Engine<M: StateMachine> {
     proposed: u64,
     /// The size of a transaction that was decided and could not be logged.
     oversized: Option<usize>,
+    /// As a manifest has it.
+    membership: Vec<u8>,
+    /// `None` in a standalone store.
+    replica: Option<Replica>,
 }
 
 impl<M: StateMachine> Engine<M> {
     /// Opens the store in the data directory `dir`, making it if there is none. The state is that
     /// of the newest sound snapshot and the log after it. A refusal changes no file.
     pub fn open(dir: impl AsRef<Path>, options: Options) -> Result<Self> {
-        let Opened { rebuilt, log, lock } = open::<M>(dir.as_ref(), &options)?;
+        Self::new(open::<M>(dir.as_ref(), &options, None)?, dir.as_ref(), options)
+    }
+
+    fn new(Opened { rebuilt, log, lock }: Opened<M>, dir: &Path, options: Options) -> Result<Self> {
         Ok(Self {
             snapshotter: Snapshotter::new(options.dirs(dir), lock, options, &log, &rebuilt)?,
             log,
@@ -60,6 +70,8 @@ impl<M: StateMachine> Engine<M> {
             applied: rebuilt.last,
             proposed: 0,
             oversized: None,
+            membership: rebuilt.membership,
+            replica: None,
         })
     }
 
@@ -123,15 +135,15 @@ impl<M: StateMachine> Engine<M> {
         Ok(decision)
     }
 
-    /// The size of the transactions that have been proposed and not handed to the log.
+    /// The size of what the next flush has to write.
     pub fn unflushed_bytes(&self) -> usize {
-        self.open_entry.len()
+        if self.replica.is_none() { self.open_entry.len() } else { self.log.staged_bytes() }
     }
 
     /// Starts writing what has been proposed, if the disk is ready for it. A step does this too.
     pub fn flush(&mut self, now: Instant) -> Result<()> {
         self.log.reap(now)?;
-        if self.log.wants(self.open_entry.len()) {
+        if self.replica.is_none() && self.log.wants(self.open_entry.len()) {
             self.close_entry()?;
         }
         Ok(self.log.flush(now)?)
@@ -140,7 +152,7 @@ impl<M: StateMachine> Engine<M> {
     /// Like [`flush`](Self::flush), but see [`Writer::flush_and_wait`].
     pub fn flush_and_wait(&mut self, now: Instant) -> Result<()> {
         self.log.reap(now)?;
-        if self.log.is_idle() {
+        if self.replica.is_none() && self.log.is_idle() {
             self.close_entry()?;
         }
         Ok(self.log.flush_and_wait(now)?)
@@ -154,19 +166,26 @@ impl<M: StateMachine> Engine<M> {
         on_applied: impl FnMut(&M, M::Output),
     ) -> Result<Option<Instant>> {
         self.oversized.map_or(Ok(()), |len| Err(Error::TooLarge(len)))?;
+        if self.commit_due().is_some_and(|due| due <= now) {
+            self.log_commit()?;
+        }
         // The disk gets its next write first, so that it works while we apply.
         self.flush(now)?;
         self.apply_durable(on_applied)?;
-        if let Some(obsolete) = self.snapshotter.step(&self.machine, self.applied, now) {
-            self.log.push(&Record::Purge(obsolete))?;
-            self.log.flush(now)?;
+        let obsolete = self.snapshotter.step(&self.machine, (self.applied, &self.membership), now);
+        match (obsolete, &mut self.replica) {
+            (Some(_), Some(replica)) => replica.obsolete = obsolete,
+            (Some(obsolete), None) => {
+                self.log.push(&Record::Purge(obsolete))?;
+                self.log.flush(now)?;
+            }
+            (None, _) => {}
         }
         // A roll makes entries durable too, and the snapshotter may want to go straight on.
-        let overdue = (self.applied.index < self.log.durable().last.index).then_some(now);
-        Ok([overdue, self.log.deadline(), self.snapshotter.deadline(now)]
-            .into_iter()
-            .flatten()
-            .min())
+        let is_overdue =
+            self.replica.is_none() && self.applied.index < self.log.durable().last.index;
+        let own = is_overdue.then_some(now).or(self.commit_due());
+        Ok([own, self.log.deadline(), self.snapshotter.deadline(now)].into_iter().flatten().min())
     }
 
     /// How far behind the newest snapshot is.
@@ -187,12 +206,15 @@ impl<M: StateMachine> Engine<M> {
     /// Blocks until everything proposed is durable and applied. Call it before dropping the engine.
     pub fn drain(&mut self, now: Instant, on_applied: impl FnMut(&M, M::Output)) -> Result<()> {
         self.close_entry()?;
+        self.log_commit()?;
         self.log.drain(now)?;
         self.apply_durable(on_applied)
     }
 
     fn close_entry(&mut self) -> Result<()> {
-        if !self.open_entry.is_empty() {
+        if let (Some(replica), false) = (&mut self.replica, self.open_entry.is_empty()) {
+            replica.proposals.push_back(std::mem::take(&mut self.open_entry));
+        } else if !self.open_entry.is_empty() {
             self.log.push(&Record::Entry {
                 term: 0,
                 kind: Framed::ENTRY_KIND,
@@ -205,6 +227,9 @@ impl<M: StateMachine> Engine<M> {
     }
 
     fn apply_durable(&mut self, mut on_applied: impl FnMut(&M, M::Output)) -> Result<()> {
+        if self.replica.is_some() {
+            return self.apply_committed(on_applied);
+        }
         while self.applied.index < self.log.durable().last.index
             && let Some(mut entry) = self.unapplied.pop_front()
         {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use treering_format::names::{LOG_DIR, SNAPSHOT_DIR};
 use treering_log::disk::Directory;
+use treering_log::{Platform, Result};
 
 /// How a store is kept. A snapshot starts as soon as any of its three triggers is reached.
 #[derive(Clone)]
@@ -62,4 +63,20 @@ pub struct Dirs {
     pub log: Directory,
     /// The snapshots.
     pub snapshots: Directory,
+}
+
+impl Dirs {
+    /// Moves a store that is not open out of the way, into a directory called `name` beside each
+    /// of its two. The tools can read it there.
+    pub fn set_aside(&self, platform: &Platform, name: &str) -> Result<()> {
+        for (dir, own_name) in [(&self.log, LOG_DIR), (&self.snapshots, SNAPSHOT_DIR)] {
+            if !dir.list()?.is_empty() {
+                let _lock = dir.lock()?;
+                dir.move_data_to(
+                    &platform.directory(dir.path().with_file_name(name).join(own_name)),
+                )?;
+            }
+        }
+        Ok(())
+    }
 }

@@ -3,9 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use treering_format::names::FileName;
-use treering_format::snapshot::{Framed, Scope};
+use treering_format::quorum::Entry;
+use treering_format::snapshot::Scope;
 use treering_log::disk::Lock;
-use treering_log::{Error as LogError, Identity, LogId, Reader, Recovery, Scanner, Writer};
+use treering_log::{
+    Error as LogError, Identity, LogId, LogState, Reader, Recovery, Scanner, Writer,
+};
 
 use crate::engine::apply_entry;
 use crate::snapshot::{self, Snapshot};
@@ -18,6 +21,10 @@ pub struct Rebuilt<M> {
     pub machine: M,
     /// The last entry that it shows.
     pub last: LogId,
+    /// A cluster's roster at that entry, as a manifest has it.
+    pub membership: Vec<u8>,
+    /// The last entry of the snapshot that it started from.
+    pub snapshot_index: u64,
     /// The size of the snapshot that it started from, before compression.
     pub snapshot_bytes: u64,
     /// How many transactions were replayed from the log.
@@ -50,7 +57,11 @@ pub fn rebuild<M: StateMachine>(
     let mut reader = dirs.read_after(covered, &rebuilt.unusable)?;
     while last.is_none_or(|last| rebuilt.last.index < last) {
         let replayed = match reader.next_entry()? {
-            Some(entry) if entry.kind != Framed::ENTRY_KIND => Ok((entry.id, 0, 0)),
+            Some(entry) if entry.kind == Entry::ROSTER => {
+                rebuilt.membership = entry.data.into();
+                Ok((entry.id, 0, 0))
+            }
+            Some(entry) if entry.kind != Entry::TRANSACTIONS => Ok((entry.id, 0, 0)),
             Some(entry) => apply_entry(&mut rebuilt.machine, entry.data, Scope::All, |_, _| ())
                 .map(|transactions| (entry.id, transactions, entry.data.len())),
             None if last.is_some() => Err(Malformed::Truncated),
@@ -84,6 +95,8 @@ fn load_newest_sound<M: StateMachine>(
                 Ok(Rebuilt {
                     machine: snapshot.load()?,
                     last,
+                    membership: snapshot.manifest().membership.clone(),
+                    snapshot_index: last.index,
                     snapshot_bytes,
                     ..Rebuilt::default()
                 })
@@ -129,15 +142,24 @@ pub(crate) struct Opened<M> {
     pub lock: Lock,
 }
 
-pub(crate) fn open<M: StateMachine>(dir: &Path, options: &Options) -> Result<Opened<M>> {
-    let (rebuilt, recovery, lock) = recover(dir, options)?;
+/// `member` is the identity that a cluster member's files have, or are to have.
+pub(crate) fn open<M: StateMachine>(
+    dir: &Path,
+    options: &Options,
+    member: Option<Identity>,
+) -> Result<Opened<M>> {
+    let (rebuilt, recovery, lock) = recover(dir, options, member)?;
     resume(dir, options, rebuilt, recovery, lock)
 }
 
 /// Locks a store and rebuilds its state, changing no file.
-fn recover<M: StateMachine>(dir: &Path, options: &Options) -> Result<(Rebuilt<M>, Recovery, Lock)> {
+fn recover<M: StateMachine>(
+    dir: &Path,
+    options: &Options,
+    member: Option<Identity>,
+) -> Result<(Rebuilt<M>, Recovery, Lock)> {
     let dirs = options.dirs(dir);
-    if options.log.replicated {
+    if options.log.replicated && member.is_none() {
         return Err(
             LogError::Misuse(Malformed::Invalid("a store's log cannot be replicated")).into()
         );
@@ -154,13 +176,26 @@ fn recover<M: StateMachine>(dir: &Path, options: &Options) -> Result<(Rebuilt<M>
         }
         _ => {}
     }
-    let recovery = Recovery::begin(
+    let mut recovery = Recovery::begin(
         dirs.log.path(),
         treering_log::Options { contents: M::CONTENTS, ..options.log.clone() },
     )?;
     dirs.snapshots.create()?;
     let lock = dirs.snapshots.lock()?;
-    let last = Some(recovery.state().last.index);
+    let mut last = Some(recovery.state().last.index);
+    if let Some(identity) = member {
+        recovery = recovery.founded(identity, LogId::default());
+        if recovery.identity() != member {
+            return Err(Error::OtherStore(dirs.log.path().into()));
+        }
+        // Any entry may be asked for by a member that is behind.
+        recovery.verify()?;
+        let LogState { committed, purged, .. } = recovery.state();
+        last = snapshot::list(&dirs.snapshots)?
+            .into_iter()
+            .chain([committed.index, purged.index])
+            .max();
+    }
     let rebuilt = recovery
         .identity()
         .map(|identity| rebuild::<M>(&dirs, identity, last))
@@ -185,7 +220,13 @@ fn resume<M: StateMachine>(
     let log = recovery.finish()?;
     if rebuilt.last.index == 0 && snapshot::list(&dirs.snapshots)?.is_empty() {
         // With a snapshot from the start, a log that has gone astray is never taken for a new store.
-        snapshot::write_whole(&dirs, log.identity(), &rebuilt.machine, rebuilt.last, options)?;
+        snapshot::write_whole(
+            &dirs,
+            log.identity(),
+            &rebuilt.machine,
+            (rebuilt.last, &[]),
+            options,
+        )?;
     }
     Ok(Opened { rebuilt, log, lock })
 }
@@ -204,7 +245,7 @@ pub fn merge<M: StateMachine>(dir: impl AsRef<Path>, options: &Options) -> Resul
     if Scanner::segments(&dirs.log)?.is_empty() {
         return Err(LogError::NoLog(dirs.log.path().into()).into());
     }
-    let (rebuilt, recovery, lock) = recover::<M>(dir.as_ref(), options)?;
+    let (rebuilt, recovery, lock) = recover::<M>(dir.as_ref(), options, None)?;
     let snapshot = dirs.snapshots.path_of(FileName::Snapshot(rebuilt.last.index));
     if rebuilt.transactions == 0 && rebuilt.unusable.is_empty() {
         return Ok(Merged { rebuilt, snapshot });
@@ -212,7 +253,7 @@ pub fn merge<M: StateMachine>(dir: impl AsRef<Path>, options: &Options) -> Resul
     // Resuming makes the log's tail durable, as all that a snapshot shows must be.
     let Opened { rebuilt, mut log, lock: _lock } =
         resume(dir.as_ref(), options, rebuilt, recovery, lock)?;
-    snapshot::write_whole(&dirs, log.identity(), &rebuilt.machine, rebuilt.last, options)?;
+    snapshot::write_whole(&dirs, log.identity(), &rebuilt.machine, (rebuilt.last, &[]), options)?;
     log.drain((options.log.platform.clock)())?;
     Ok(Merged { rebuilt, snapshot })
 }

@@ -30,6 +30,7 @@ pub struct Change<'a> {
 pub(crate) struct Changes {
     list: Vec<(EventKind, Range<usize>, SharedAcl)>,
     paths: Vec<u8>,
+    ended_session: Option<u64>,
 }
 
 impl Changes {
@@ -54,6 +55,7 @@ impl Tree {
         self.zxid = txn.zxid;
         self.changes.list.clear();
         self.changes.paths.clear();
+        self.changes.ended_session = None;
         for effect in effects {
             self.apply_effect(&txn, effect?, scope).map_err(Malformed::Invalid)?;
         }
@@ -63,12 +65,18 @@ impl Tree {
     /// What the last transaction did to nodes, in the order in which watchers hear of it.
     #[inline]
     pub fn changes(&self) -> impl Iterator<Item = Change<'_>> {
-        let Changes { list, paths } = &self.changes;
+        let Changes { list, paths, .. } = &self.changes;
         list.iter().map(|(kind, path, acl)| Change {
             kind: *kind,
             path: &paths[path.clone()],
             acl: acl.get(),
         })
+    }
+
+    /// The session that the last transaction ended, or began to.
+    #[inline]
+    pub fn ended_session(&self) -> Option<u64> {
+        self.changes.ended_session
     }
 
     #[inline]
@@ -140,9 +148,11 @@ impl Tree {
                 node.acl = changed.acl;
             }
             Effect::PutSession(session) if Key::Session(session.id).is_in(scope) => {
+                changes.ended_session = session.is_closing().then_some(session.id);
                 sessions.insert(session.id, session);
             }
             Effect::CloseSession(id) if Key::Session(id).is_in(scope) => {
+                changes.ended_session = Some(id);
                 sessions.remove(&id).ok_or("a session that does not exist is closed")?;
             }
             _ => {}

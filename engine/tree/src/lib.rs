@@ -19,6 +19,7 @@ mod node;
 mod overlay;
 mod planting;
 mod quota;
+mod reign;
 mod restore;
 mod sessions;
 mod tree;

@@ -98,6 +98,11 @@ impl Overlay {
         self.zxid
     }
 
+    /// Has the next transaction take `zxid`.
+    pub fn skip_to(&mut self, zxid: u64) {
+        self.zxid = zxid - 1;
+    }
+
     /// What has been decided about the node at `path`, or `None` if the tree knows best.
     #[inline]
     pub fn node(&self, path: &[u8]) -> Option<Option<&Facts>> {

@@ -38,7 +38,7 @@ impl fmt::Display for Contents {
 }
 
 /// What all the files of one store have in common.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, Copy, Debug, Eq, Encode, Decode)]
 pub struct Identity {
     /// Drawn at random when the store is made.
     pub store: u128,
@@ -48,6 +48,13 @@ pub struct Identity {
     pub replicated: bool,
     /// What the entries hold.
     pub contents: Contents,
+}
+
+/// A store stays itself when it grows into a cluster, so `replicated` is not compared.
+impl PartialEq for Identity {
+    fn eq(&self, other: &Self) -> bool {
+        (self.store, self.history, self.contents) == (other.store, other.history, other.contents)
+    }
 }
 
 /// A segment's first block.

@@ -52,12 +52,18 @@ pub mod opcode {
 pub enum Code {
     #[error("an earlier operation of the multi failed")]
     RuntimeInconsistency = -2,
+    #[error("the outcome is not known")]
+    ConnectionLoss = -4,
     #[error("the request is malformed")]
     MarshallingError = -5,
     #[error("the operation is not supported or not enabled")]
     Unimplemented = -6,
     #[error("a path, flag or size is not allowed")]
     BadArguments = -8,
+    #[error("a new member is not ready")]
+    NewConfigNoQuorum = -13,
+    #[error("another change of members is under way")]
+    ReconfigInProgress = -14,
     #[error("there is no such node")]
     NoNode = -101,
     #[error("the ACL does not allow it")]
@@ -76,6 +82,8 @@ pub enum Code {
     InvalidAcl = -114,
     #[error("authentication failed")]
     AuthFailed = -115,
+    #[error("the session has moved to another connection")]
+    SessionMoved = -118,
     #[error("the server takes no writes at present")]
     NotReadOnly = -119,
     #[error("there is no such watch")]

@@ -21,6 +21,11 @@ pub struct Connect<'a> {
 }
 
 impl<'a> Connect<'a> {
+    /// The session timeout that it would like.
+    pub fn timeout(&self) -> std::time::Duration {
+        std::time::Duration::from_millis(self.timeout_ms.max(0) as u64)
+    }
+
     /// Decodes a frame's body.
     pub fn decode(body: &'a [u8]) -> Result<Self, Malformed> {
         let mut reader = Reader::new(body);
@@ -156,7 +161,13 @@ pub enum Request<'a> {
     },
     /// The next step of a SASL exchange.
     Sasl(&'a [u8]),
-    Reconfig,
+    /// Lists with commas. A `version` of -1 matches any.
+    Reconfig {
+        joining: &'a [u8],
+        leaving: &'a [u8],
+        whole: &'a [u8],
+        version: i64,
+    },
     CloseSession,
     /// An opcode that this release does not know.
     Unknown(i32),
@@ -211,7 +222,10 @@ impl<'a> Request<'a> {
                 return Ok(Self::Auth { scheme: r.text()?, credentials: r.text()? });
             }
             SASL => return r.text().map(Self::Sasl),
-            RECONFIG => return Ok(Self::Reconfig),
+            RECONFIG => {
+                let (joining, leaving, whole) = (r.text()?, r.text()?, r.text()?);
+                return Ok(Self::Reconfig { joining, leaving, whole, version: r.long()? });
+            }
             CLOSE_SESSION => return Ok(Self::CloseSession),
             _ => return Ok(Self::Unknown(opcode)),
         }))

@@ -106,6 +106,20 @@ impl Directory {
         self.disk.rename(&from, &self.path_of(to)).map_err(Error::io("rename", &from))
     }
 
+    /// Durably moves the segments and snapshots into `other`, which is made for them.
+    pub fn move_data_to(&self, other: &Self) -> Result<()> {
+        other.create()?;
+        for name in self.list()? {
+            if !matches!(name, FileName::Spare(_) | FileName::Partial(_)) {
+                let from = self.path_of(name);
+                self.disk.rename(&from, &other.path_of(name)).map_err(Error::io("move", &from))?;
+            }
+        }
+        other.sync()?;
+        other.sync_ancestors()?;
+        self.sync()
+    }
+
     /// Removes a file if it exists. That is durable after [`sync`](Self::sync).
     pub fn remove(&self, name: FileName) -> Result<()> {
         let path = self.path_of(name);

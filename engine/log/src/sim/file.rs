@@ -137,7 +137,7 @@ impl Queue for SimQueue {
     }
 
     fn reap(&mut self) -> Option<(Write, io::Result<usize>)> {
-        if self.writes.is_empty() {
+        if self.writes.is_empty() || lock(&self.disk.world).is_stalled {
             return None;
         }
         let chosen = lock(&self.disk.world).random.usize(..=self.writes.len());

@@ -87,6 +87,11 @@ impl SimDisk {
         lock(&self.world).has_stopped
     }
 
+    /// While it is stalled, no queued write finishes.
+    pub fn stall(&self, is_stalled: bool) {
+        lock(&self.world).is_stalled = is_stalled;
+    }
+
     /// Leaves room for this many more bytes, or for any number.
     pub fn set_free_space(&self, bytes: Option<u64>) {
         let mut world = lock(&self.world);

@@ -97,10 +97,12 @@ impl Names {
     }
 
     pub fn rename(&mut self, from: &Path, to: &Path) -> io::Result<()> {
-        if from.parent() != to.parent() {
-            return Err(ErrorKind::CrossesDevices.into());
-        }
         let inode = self.file(from)?;
+        if from.parent() != to.parent() {
+            // Each directory has its own half to sync.
+            self.change(Some(inode), None, Some(to))?;
+            return self.remove(from);
+        }
         self.change(Some(inode), Some(from), Some(to))
     }
 

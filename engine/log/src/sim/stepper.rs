@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use crossbeam::channel::Receiver;
 use fastrand::Rng;
@@ -38,6 +38,7 @@ impl Stepper {
             executor: Arc::new(self.clone()),
             random: Arc::new(move || lock(&dice.0).random.u64(..)),
             clock: Arc::new(move || clock.now()),
+            calendar: || UNIX_EPOCH + Duration::from_secs(1 << 30),
         }
     }
 

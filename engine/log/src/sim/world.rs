@@ -43,6 +43,7 @@ pub(super) struct World {
     pub locks: BTreeMap<PathBuf, Weak<()>>,
     pub capacity: Option<u64>,
     pub has_stopped: bool,
+    pub is_stalled: bool,
     life: u64,
     faults: Vec<Fault>,
 }
@@ -56,6 +57,7 @@ impl World {
             locks: BTreeMap::new(),
             capacity: None,
             has_stopped: false,
+            is_stalled: false,
             life: 0,
             faults: Vec::new(),
         }

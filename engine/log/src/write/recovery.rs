@@ -117,6 +117,7 @@ impl Recovery {
             replicated: options.replicated,
             contents: options.contents,
         });
+        let identity = Identity { replicated: options.replicated, ..identity };
         let recovered = tail.as_ref().map(|tail| tail.reopen(&dir)).transpose()?;
         let before = tail.as_ref().map_or(start, |tail| tail.vouched);
         let carried: Vec<_> = std::iter::from_fn(|| tail.as_mut()?.carried.take()).collect();
@@ -143,8 +144,8 @@ impl Tail {
             let (dir, expected) = (dir.path().into(), options.contents);
             return Err(Error::OtherContents { dir, found: contents, expected });
         }
-        if replicated != options.replicated {
-            return Err(Error::misuse("a log cannot change between standalone and replicated"));
+        if replicated && !options.replicated {
+            return Err(Error::Replicated(dir.path().into()));
         }
         let mut scanner = Scanner::new(Some(dir.clone()), newest, Vec::new())?;
         // Where each batch that nothing vouches for yet starts.

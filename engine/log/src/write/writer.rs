@@ -48,6 +48,11 @@ impl Writer {
         self.committer.start(now, |committer| committer.pick(&mut self.stage))
     }
 
+    /// The size of what has been pushed, and is not being written yet.
+    pub fn staged_bytes(&self) -> usize {
+        self.stage.bytes()
+    }
+
     /// Whether no write is outstanding.
     pub fn is_idle(&self) -> bool {
         self.committer.is_idle()

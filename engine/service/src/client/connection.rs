@@ -49,10 +49,16 @@ pub(super) struct Held {
 
 pub(crate) struct Connection {
     pub(super) transport: Transport,
+    /// Unlike its number, this is never used again.
+    pub(super) serial: u64,
     pub peer: SocketAddr,
     pub phase: Phase,
     /// The id of the session that it has or had, or 0.
     pub session: u64,
+    /// Whether its session has gone on to another member.
+    pub(super) has_moved: bool,
+    /// How many of its requests wait for the leader's answer. They come after all that are held.
+    pub(super) unanswered: usize,
     /// The zxid that the last of its replies waits or waited for.
     pub(super) last_awaited: u64,
     pub credentials: Credentials,
@@ -77,12 +83,21 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(super) fn new(transport: Transport, peer: SocketAddr, deadline: Instant, now: Now) -> Self {
+    pub(super) fn new(
+        transport: Transport,
+        serial: u64,
+        peer: SocketAddr,
+        deadline: Instant,
+        now: Now,
+    ) -> Self {
         Self {
             transport,
             peer,
             phase: Phase::Greeting(deadline),
+            serial,
             session: 0,
+            has_moved: false,
+            unanswered: 0,
             last_awaited: 0,
             credentials: Credentials { address: Some(peer.ip()), ..Credentials::default() },
             challenge: None,
@@ -104,7 +119,7 @@ impl Connection {
 
     /// How many of its requests have been taken and not answered.
     pub fn outstanding(&self) -> usize {
-        self.held.len()
+        self.held.len() + self.unanswered
     }
 
     #[inline]
@@ -123,7 +138,7 @@ impl Connection {
     /// then be applied before it.
     #[inline]
     pub(super) fn may_pause_reads(&self, applied: u64) -> bool {
-        self.output.len() >= CONGESTED_BYTES && self.last_awaited <= applied
+        self.output.len() >= CONGESTED_BYTES && self.last_awaited <= applied && self.unanswered == 0
     }
 
     /// Whether the next held request is a read that was paused, and can go on.
@@ -136,6 +151,7 @@ impl Connection {
     pub fn is_taking_requests(&self) -> bool {
         let is_waiting = match self.wants {
             Some(Want::OwnReplies) => !self.held.is_empty(),
+            Some(Want::Answers) => self.unanswered > 0,
             other => other.is_some(),
         };
         !matches!(self.phase, Phase::Closing(_)) && !self.is_congested() && !is_waiting
@@ -150,7 +166,7 @@ impl Connection {
     }
 
     pub(super) fn is_drained(&self) -> bool {
-        !self.has_unsent() && self.held.is_empty()
+        !self.has_unsent() && self.outstanding() == 0
     }
 
     /// Sends until the socket is full, and returns how much went.

@@ -1,12 +1,14 @@
 //! A connection's first frame, which opens or resumes a session.
 
-use std::time::Duration;
-
+use treering_format::quorum::{Answer, Ask, Then};
+use treering_format::tree::Session;
 use treering_format::wire::{Connect, Reply};
 use treering_store::tree::{Keeper, Now};
 
-use super::Clients;
-use super::connection::Phase;
+use super::intake::Intake;
+use super::pressure::Want;
+use super::write::decide_greeting;
+use super::{Clients, Service};
 use crate::Result;
 
 impl Clients {
@@ -16,41 +18,53 @@ impl Clients {
         body: &[u8],
         keeper: &mut Keeper,
         now: Now,
-    ) -> Result<()> {
-        let (peer, zxid) = (self.connections[id].peer, keeper.tree().zxid());
-        let connect = match Connect::decode(body) {
-            Ok(connect) if connect.last_zxid <= zxid => connect,
-            refused => {
-                let why = refused.map_or(
-                    "its first frame is malformed".into(),
-                    |Connect { last_zxid, .. }| {
-                        format!("it has seen zxid {last_zxid:#x}, and this server is at {zxid:#x}")
-                    },
-                );
-                self.complain(now.instant, format_args!("{peer} is refused: {why}"));
-                self.finish(id, now.instant);
-                return Ok(());
+    ) -> Result<Intake> {
+        let Ok(connect) = Connect::decode(body) else {
+            return Ok(self.refuse_greeting(id, "its first frame is malformed", now));
+        };
+        let (seen, zxid, mut reply) = (connect.last_zxid, keeper.tree().zxid(), Vec::new());
+        let then = match self.service() {
+            Service::Electing => return Ok(Intake::Waits(Want::Service)),
+            // Only the leader can tell a client from the future from a follower that is behind.
+            Service::Following { .. } => {
+                self.forward(id, &Ask::Greeting(body), 0, now);
+                self.connections[id].wants = Some(Want::Answers);
+                return Ok(Intake::Taken(0));
+            }
+            _ if seen > keeper.tree().decided_zxid() => {
+                let why = format!("it has seen zxid {seen:#x}, and this server is at {zxid:#x}");
+                return Ok(self.refuse_greeting(id, &why, now));
+            }
+            Service::Standalone | Service::Leading { .. } => {
+                decide_greeting(keeper, &connect, now, &mut reply)?
+            }
+            Service::ReadOnly if connect.read_only == Some(true) => {
+                let session = self.read_only_session(&connect, keeper);
+                session.inspect(|session| Reply::connected(&mut reply, Some(session), Some(true)));
+                session.map_or(Then::Close, Then::Serve)
+            }
+            Service::ReadOnly | Service::Closed => {
+                return Ok(self.refuse_greeting(id, "this member has no leader to follow", now));
             }
         };
-        let timeout = Duration::from_millis(connect.timeout_ms.max(0) as u64);
-        let session = match connect.session {
-            0 => Some(keeper.open_session(timeout, now)?),
-            known => keeper.resume_session(known, connect.password, timeout, now)?,
-        };
-        // Waiting for all that is decided lets a client see the writes from its last connection.
-        let read_only = connect.read_only.map(|_| false);
-        self.reply_after(id, keeper.awaited(), now, |out| {
-            Reply::connected(out, session.as_ref(), read_only);
-        });
-        match session {
-            Some(session) => {
-                self.drop_session(session.id);
-                self.by_session.insert(session.id, id);
-                let connection = &mut self.connections[id];
-                (connection.phase, connection.session) = (Phase::Serving(session), session.id);
-            }
-            None => self.finish(id, now.instant),
+        let answer = Answer { reply: &reply, awaited: keeper.tree().decided_zxid(), then };
+        self.conclude(id, answer, 0, keeper.tree(), now.instant);
+        Ok(Intake::Taken(0))
+    }
+
+    /// A new session is not logged, and lasts as long as its connection. An unknown one is not
+    /// called expired, since the majority may know it.
+    fn read_only_session(&self, connect: &Connect<'_>, keeper: &Keeper) -> Option<Session> {
+        match connect.session {
+            0 => Some(keeper.draw_session(connect.timeout())),
+            known => keeper.session_for(known, connect.password),
         }
-        Ok(())
+    }
+
+    fn refuse_greeting(&mut self, id: usize, why: &str, now: Now) -> Intake {
+        let peer = self.connections[id].peer;
+        self.complain(now.instant, format_args!("{peer} is refused: {why}"));
+        self.finish(id, now.instant);
+        Intake::Taken(0)
     }
 }

@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
-use treering_format::wire::{Code, Read, Reply, Request};
+use treering_format::quorum::Ask;
+use treering_format::wire::{Code, Header, Read, Reply, Request};
 use treering_store::tree::{Keeper, Now};
+use treering_tree::Caller;
 
 use super::connection::{Held, Phase};
 use super::pressure::Want;
 use super::read::Reading;
 use super::transport::End;
-use super::{Clients, weight};
+use super::write::{decide_close, decide_write, refuse};
+use super::{Clients, Service, weight};
 use crate::{Result, words};
 
 /// The most that is read from one connection in one turn.
@@ -20,7 +23,7 @@ pub(crate) const EARLY_FLUSH_BYTES: usize = 16 << 10;
 const PROGRESS_BYTES: usize = 32 << 10;
 
 /// What became of a request.
-enum Intake {
+pub(super) enum Intake {
     /// It was taken, and used this much of the turn.
     Taken(usize),
     Waits(Want),
@@ -122,7 +125,7 @@ impl Clients {
             }
             let Some((body, after)) = after.split_at_checked(len) else { break };
             let intake = match is_first {
-                true => self.greet(id, body, keeper, now).map(|()| Intake::Taken(0))?,
+                true => self.greet(id, body, keeper, now)?,
                 false => self.take_request(id, body, keeper, now)?,
             };
             let connection = &mut self.connections[id];
@@ -179,6 +182,12 @@ impl Clients {
         let latest = keeper.tree().zxid().max(connection.last_awaited);
         connection.activity.note(header);
         match request {
+            Ok(ref change @ (Request::Write(_) | Request::Multi(_) | Request::CloseSession))
+                if self.config.auth.admits(&connection.credentials) =>
+            {
+                return self.take_change(id, header, change, body, keeper, now);
+            }
+            _ if connection.unanswered > 0 => return Ok(Intake::Waits(Want::Answers)),
             // The reads that are held must not be answered by an identity that came after them.
             Ok(Request::Auth { .. } | Request::Sasl(_)) if !connection.held.is_empty() => {
                 return Ok(Intake::Waits(Want::OwnReplies));
@@ -191,28 +200,74 @@ impl Clients {
                 let why = "it has not authenticated, and enforce.auth or the like is set";
                 self.turn_away(id, xid, Code::AuthRequired, why, now);
             }
-            Ok(Request::Read(read)) => return Ok(self.take_read(id, xid, &read, body, keeper, now)),
-            Ok(Request::Write(_) | Request::Multi(_))
-                if self.pressure.lacks(Want::Disk, keeper) =>
+            Ok(Request::Read(Read::Sync { .. }) | Request::Reconfig { .. })
+                if self.service == Service::ReadOnly =>
             {
-                return Ok(Intake::Waits(Want::Disk));
+                self.reply_in_turn(id, xid, latest, Err(Code::NotReadOnly), now)
             }
-            Ok(Request::Write(op)) => self.write(id, header, &[op], body.len(), keeper, now)?,
-            Ok(Request::Multi(ops)) => self.write(id, header, &ops, body.len(), keeper, now)?,
-            Ok(Request::CloseSession) => {
-                keeper.close_session(connection.session, now)?;
-                let closed = keeper.tree().decided_zxid();
-                self.reply_after(id, keeper.awaited(), now, |out| _ = Reply::new(out, xid, closed));
-                self.finish(id, now.instant);
+            Ok(Request::Read(Read::Sync { path })) if self.service != Service::Standalone => {
+                self.ask_for_sync(id, xid, path, now)
             }
-            Ok(Request::Reconfig) => {
-                self.reply_in_turn(id, xid, latest, Err(Code::ReconfigDisabled), now)
+            Ok(Request::Read(read)) => return Ok(self.take_read(id, xid, &read, body, keeper, now)),
+            Ok(Request::Reconfig { joining, leaving, whole, version }) => {
+                let asked = self.ask_for_reconfig(
+                    id,
+                    xid,
+                    ([joining, leaving, whole], version),
+                    keeper,
+                    now,
+                );
+                asked.unwrap_or_else(|code| self.reply_in_turn(id, xid, latest, Err(code), now));
             }
-            Ok(Request::Unknown(_)) => {
+            Ok(_) => {
                 self.reply_in_turn(id, xid, u64::MAX, Err(Code::Unimplemented), now);
                 self.finish(id, now.instant);
             }
             Err(_) => self.reply_in_turn(id, xid, latest, Err(Code::MarshallingError), now),
+        }
+        Ok(Intake::Taken(0))
+    }
+
+    /// Takes a write or a closeSession.
+    #[inline]
+    fn take_change(
+        &mut self,
+        id: usize,
+        header: Header,
+        change: &Request<'_>,
+        body: &[u8],
+        keeper: &mut Keeper,
+        now: Now,
+    ) -> Result<Intake> {
+        if self.pressure.lacks(Want::Disk, keeper) {
+            return Ok(Intake::Waits(Want::Disk));
+        }
+        let connection = &mut self.connections[id];
+        let (session, start) = (connection.session, connection.held_bytes.len());
+        let caller =
+            Caller { session, credentials: &connection.credentials, rules: self.config.rules };
+        let is_last = connection.has_moved || matches!(change, Request::CloseSession);
+        let out = connection.held_bytes.tail();
+        let awaited = match (self.service, change) {
+            (Service::Following { .. }, _) => None,
+            (Service::ReadOnly, Request::CloseSession) => {
+                Reply::new(out, header.xid, 0);
+                Some(0)
+            }
+            (Service::ReadOnly, _) => Some(refuse(header.xid, Code::NotReadOnly, out)),
+            _ if connection.has_moved => Some(refuse(header.xid, Code::SessionMoved, out)),
+            (_, &Request::Write(op)) => {
+                Some(decide_write(keeper, &caller, header, &[op], now, out)?)
+            }
+            (_, Request::Multi(ops)) => Some(decide_write(keeper, &caller, header, ops, now, out)?),
+            _ => Some(decide_close(keeper, session, header.xid, now, out)?),
+        };
+        match awaited {
+            Some(awaited) => self.hold_reply(id, start, body.len(), awaited, now.instant),
+            None => self.forward(id, &Ask::Request(body), body.len(), now),
+        }
+        if is_last {
+            self.finish(id, now.instant);
         }
         Ok(Intake::Taken(0))
     }

@@ -51,7 +51,7 @@ impl Clients {
         // The Java client reads a token even from a refusal, and takes a null one for failure.
         let token =
             answer.inspect_err(|why| self.note_failed_login(id, why, now)).unwrap_or_default();
-        self.reply_after(id, None, now, |out| {
+        self.reply_with(id, now, |out| {
             let mut reply = Reply::new(out, xid, 0);
             code.inspect(|&code| reply.fail(code));
             reply.data(token.as_deref().map(str::as_bytes));

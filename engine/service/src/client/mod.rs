@@ -7,13 +7,16 @@
 
 mod bytes;
 mod connection;
+mod downlink;
 mod handshake;
 mod intake;
 mod login;
 mod pressure;
 mod read;
 mod release;
+mod service;
 mod transport;
+mod uplink;
 mod weight;
 mod write;
 
@@ -23,19 +26,20 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 
 use hashbrown::HashMap;
-use mio::event::Event;
-use mio::net::TcpStream;
-use mio::{Interest, Registry, Token};
 use slab::Slab;
-use treering_store::tree::{Keeper, Now};
+use treering_store::tree::{Keeper, Now, Tree};
 use treering_tree::Watches;
 
 use crate::Config;
 use crate::stats::Stats;
 pub(crate) use connection::{Connection, Phase};
+use downlink::Downlink;
 pub(crate) use intake::EARLY_FLUSH_BYTES;
 use pressure::Pressure;
+pub(crate) use service::Service;
+pub(crate) use transport::{Readiness, Socket};
 use transport::{Security, Transport};
+use uplink::Uplink;
 
 /// How long a connection without a session may take to get one, or to read its last reply.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -46,6 +50,18 @@ pub(crate) struct Clients {
     pub config: Config,
     pub stats: Stats,
     pub started: Instant,
+    service: Service,
+    /// What a member knows of itself, for the operator.
+    pub is_voter: bool,
+    pub has_diverged: bool,
+    /// How many voters and observers follow it.
+    pub in_touch: (usize, usize),
+    /// The last transaction that has been applied, and the last that did not follow on.
+    last_zxid: u64,
+    last_leap: u64,
+    uplink: Uplink,
+    downlink: Downlink,
+    next_serial: u64,
     pub connections: Slab<Connection>,
     by_session: HashMap<u64, usize>,
     per_address: HashMap<IpAddr, usize>,
@@ -65,13 +81,25 @@ pub(crate) struct Clients {
 }
 
 impl Clients {
-    pub fn new(config: Config) -> Self {
+    pub fn new(config: Config, service: Service, tree: &Tree) -> Self {
+        let mut pressure = Pressure::default();
+        pressure.is_electing = service == Service::Electing;
         Self {
+            service,
+            is_voter: false,
+            has_diverged: false,
+            in_touch: (0, 0),
+            last_zxid: tree.zxid(),
+            last_leap: tree.zxid(),
+            uplink: Uplink::default(),
+            downlink: Downlink::default(),
+            // The leader may still remember those of our last run.
+            next_serial: (config.store.log.platform.random)() >> 1,
             config,
             stats: Stats::default(),
             started: Instant::now(),
             connections: Slab::new(),
-            pressure: Pressure::default(),
+            pressure,
             by_session: HashMap::new(),
             per_address: HashMap::new(),
             watches: Watches::default(),
@@ -89,26 +117,22 @@ impl Clients {
         self.pressure.bytes()
     }
 
+    /// If the connection is taken, its number is the next that was vacant.
     pub fn admit(
         &mut self,
-        (mut socket, peer): (TcpStream, SocketAddr),
+        socket: Box<dyn Socket>,
+        peer: SocketAddr,
         is_secure_port: bool,
-        registry: &Registry,
         now: Now,
     ) {
         let (address, open) = (peer.ip().to_canonical(), self.connections.len());
         let from_there = self.per_address.get(&address).copied().unwrap_or(0);
-        let (id, interest) =
-            (self.connections.vacant_key(), Interest::READABLE | Interest::WRITABLE);
-        let admitted = if from_there >= self.config.max_connections_per_address {
-            Err(format!("it has {from_there} connections (maxClientCnxns)"))
-        } else if open >= self.config.max_connections {
-            Err(format!("{open} connections are open (maxCnxns, ulimit -n)"))
-        } else {
-            let registered = registry.register(&mut socket, Token(id), interest);
-            registered.and_then(|()| socket.set_nodelay(true)).map_err(|error| error.to_string())
-        };
-        if let Err(why) = admitted {
+        let is_crowded = from_there >= self.config.max_connections_per_address;
+        if is_crowded || open >= self.config.max_connections {
+            let why = match is_crowded {
+                true => format!("it has {from_there} connections (maxClientCnxns)"),
+                false => format!("{open} connections are open (maxCnxns, ulimit -n)"),
+            };
             self.stats.rejected += 1;
             return self.complain(now.instant, format_args!("{address} is refused: {why}"));
         }
@@ -119,14 +143,21 @@ impl Clients {
         };
         let (transport, deadline) = (Transport::new(socket, security), now.instant + PATIENCE);
         let peer = SocketAddr::new(address, peer.port());
-        self.connections.insert(Connection::new(transport, peer, deadline, now));
+        self.next_serial += 1;
+        let id = self.connections.insert(Connection::new(
+            transport,
+            self.next_serial,
+            peer,
+            deadline,
+            now,
+        ));
         self.per_address.insert(address, from_there + 1);
         self.sessionless.push_back((deadline, id));
     }
 
-    pub fn note_ready(&mut self, id: usize, event: &Event) {
+    pub fn note_ready(&mut self, id: usize, ready: Readiness) {
         let Some(connection) = self.connections.get_mut(id) else { return };
-        connection.transport.note_ready(event);
+        connection.transport.note_ready(ready);
         if connection.has_unsent() {
             self.queue_for_sending(id);
         }

@@ -35,11 +35,15 @@ pub(super) enum Want {
     Disk,
     RequestMemory,
     ReplyMemory,
+    /// The end of an election.
+    Service,
     /// The replies to the requests before it.
     OwnReplies,
+    /// The leader's answers to the requests before it.
+    Answers,
 }
 
-const SHARED: [Want; 3] = [Want::Disk, Want::RequestMemory, Want::ReplyMemory];
+const SHARED: [Want; 4] = [Want::Disk, Want::RequestMemory, Want::ReplyMemory, Want::Service];
 
 /// Memory beyond the allowances.
 #[derive(Clone, Copy, Default)]
@@ -50,6 +54,8 @@ pub(super) struct Footprint {
 
 #[derive(Default)]
 pub(super) struct Pressure {
+    pub is_electing: bool,
+    pub is_uplink_full: bool,
     total: Footprint,
     /// For each of `SHARED`.
     waiting: [VecDeque<usize>; SHARED.len()],
@@ -60,10 +66,11 @@ impl Pressure {
     #[inline]
     pub fn lacks(&self, want: Want, keeper: &Keeper) -> bool {
         match want {
-            Want::Disk => keeper.engine.is_backlogged(),
+            Want::Disk => keeper.engine.is_backlogged() || self.is_uplink_full,
             Want::RequestMemory => self.total.requests > BUDGET,
             Want::ReplyMemory => self.total.replies > BUDGET,
-            Want::OwnReplies => false,
+            Want::Service => self.is_electing,
+            Want::OwnReplies | Want::Answers => false,
         }
     }
 
@@ -202,7 +209,8 @@ impl Clients {
         for (id, connection) in &mut self.connections {
             self.pressure.settle(connection);
             let waits_for_us = !connection.has_unsent()
-                && (connection.wants.is_some() || connection.outstanding() > 0);
+                && (connection.wants.is_some_and(|want| SHARED.contains(&want))
+                    || connection.outstanding() > 0);
             match &connection.phase {
                 Phase::Serving(session) if waits_for_us => keeper.touch(session, now),
                 _ if connection.progressed + STALL <= now.instant => {

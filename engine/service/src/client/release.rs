@@ -2,32 +2,58 @@
 
 use std::time::{Duration, Instant};
 
+use treering_format::quorum::{Answer, Then};
 use treering_format::tree::Permissions;
 use treering_format::wire::{Code, Reply, Request};
 use treering_store::tree::{Now, Tree};
 
-use super::Clients;
-use super::connection::Held;
+use super::connection::{Held, Phase};
 use super::read::Reading;
+use super::{Clients, Service};
 
 impl Clients {
-    /// Has `encode` make a reply that goes out in its turn, and not before `awaited` is applied.
-    pub(super) fn reply_after(
-        &mut self,
-        id: usize,
-        awaited: Option<u64>,
-        now: Now,
-        encode: impl FnOnce(&mut Vec<u8>),
-    ) {
+    /// Has `encode` make a reply that waits for nothing but its turn.
+    pub(super) fn reply_with(&mut self, id: usize, now: Now, encode: impl FnOnce(&mut Vec<u8>)) {
         let connection = &mut self.connections[id];
-        if connection.held.is_empty() && awaited.is_none() {
-            encode(connection.output.tail());
-            return self.stats.note_answered(connection, Duration::ZERO);
-        }
         let start = connection.held_bytes.len();
         encode(connection.held_bytes.tail());
-        let len = connection.held_bytes.len() - start;
-        self.hold_reply(id, len, 0, awaited, now);
+        self.hold_reply(id, start, 0, 0, now.instant);
+    }
+
+    /// Sends a reply that has been decided, once its time has come, and does what goes with it.
+    #[inline]
+    pub(super) fn conclude(
+        &mut self,
+        id: usize,
+        answer: Answer<'_>,
+        weight: usize,
+        tree: &Tree,
+        since: Instant,
+    ) {
+        let connection = &mut self.connections[id];
+        let (start, is_new) =
+            (connection.held_bytes.len(), matches!(connection.phase, Phase::Greeting(_)));
+        connection.held_bytes.tail().extend_from_slice(answer.reply);
+        self.hold_reply(id, start, weight, answer.awaited, since);
+        match answer.then {
+            Then::GoOn => {}
+            // Its end may have been applied here before the leader's answer came.
+            Then::Serve(session)
+                if matches!(self.service, Service::Following { .. })
+                    && answer.awaited <= tree.zxid()
+                    && tree.session(session.id).is_none() =>
+            {
+                self.finish(id, since)
+            }
+            Then::Serve(session) if is_new => {
+                self.drop_session(session.id);
+                self.downlink.forget(session.id);
+                self.by_session.insert(session.id, id);
+                let connection = &mut self.connections[id];
+                (connection.phase, connection.session) = (Phase::Serving(session), session.id);
+            }
+            Then::Serve(_) | Then::Close => self.finish(id, since),
+        }
     }
 
     /// Queues a reply that bears `zxid`, has no body, and waits for nothing but its turn.
@@ -39,33 +65,51 @@ impl Clients {
         result: Result<(), Code>,
         now: Now,
     ) {
-        self.reply_after(id, None, now, |out| {
+        self.reply_with(id, now, |out| {
             let mut reply = Reply::new(out, xid, zxid);
             result.unwrap_or_else(|code| reply.fail(code));
         });
     }
 
-    /// Holds the reply that is the last `len` of the connection's held bytes.
+    /// Holds the reply that is the connection's held bytes from `start` on, until `awaited` is applied
+    /// and its turn has come. If both are so already, it is let go at once.
     #[inline]
     pub(super) fn hold_reply(
         &mut self,
         id: usize,
-        len: usize,
+        start: usize,
         weight: usize,
-        awaited: Option<u64>,
-        now: Now,
+        awaited: u64,
+        since: Instant,
     ) {
         let connection = &mut self.connections[id];
-        connection.hold(Held { zxid: awaited.or(Some(0)), len, weight, since: now.instant });
-        if let Some(zxid) = awaited {
-            connection.last_awaited = zxid;
-            self.awaiting.push_back((zxid, id));
+        let len = connection.held_bytes.len() - start;
+        if awaited <= self.last_zxid && connection.held.is_empty() {
+            connection.output.tail().extend_from_slice(&connection.held_bytes);
+            connection.held_bytes.consume(len);
+            return self.stats.note_answered(connection, Duration::ZERO);
+        }
+        connection.hold(Held { zxid: Some(awaited), len, weight, since });
+        if awaited > self.last_zxid.max(connection.last_awaited) {
+            connection.last_awaited = awaited;
+            match self.awaiting.back() {
+                // Only a barrier can be overtaken.
+                Some(&(last, _)) if last > awaited => {
+                    let place = self.awaiting.partition_point(|&(zxid, _)| zxid <= awaited);
+                    self.awaiting.insert(place, (awaited, id));
+                }
+                _ => self.awaiting.push_back((awaited, id)),
+            }
         }
     }
 
     /// Is called after each transaction is applied. Its events go out before its reply.
     #[inline]
     pub fn release(&mut self, tree: &Tree, now: Instant) {
+        match self.service {
+            Service::Standalone => self.last_zxid = tree.zxid(),
+            _ => self.keep_in_step(tree),
+        }
         if !self.watches.is_empty() {
             self.notify(tree, now);
         }

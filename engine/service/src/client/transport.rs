@@ -3,14 +3,24 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::sync::Arc;
 
-use mio::event::Event;
-use mio::net::TcpStream;
 use rustls::{ServerConfig, ServerConnection};
 
 /// What a TLS handshake starts with. As a frame's length it would be far past any limit.
 const TLS_HANDSHAKE: u8 = 0x16;
 /// How much more plaintext one read can yield than it takes from the socket: a record begun earlier.
 const TLS_CARRY: usize = 32 << 10;
+
+/// A stream that never blocks.
+pub(crate) trait Socket: Read + Write + Send {}
+
+impl<T: Read + Write + Send> Socket for T {}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Readiness {
+    pub is_readable: bool,
+    pub is_writable: bool,
+    pub is_hung_up: bool,
+}
 
 /// What a port expects.
 #[derive(Clone)]
@@ -21,7 +31,7 @@ pub(crate) enum Security {
 }
 
 pub(crate) struct Transport {
-    socket: TcpStream,
+    socket: Box<dyn Socket>,
     /// Until the first byte has come.
     expected: Option<Security>,
     tls: Option<Box<ServerConnection>>,
@@ -38,7 +48,7 @@ pub(super) enum End {
 }
 
 impl Transport {
-    pub fn new(socket: TcpStream, security: Security) -> Self {
+    pub fn new(socket: Box<dyn Socket>, security: Security) -> Self {
         let expected = Some(security);
         Self {
             socket,
@@ -55,10 +65,10 @@ impl Transport {
         2 * limit + TLS_CARRY
     }
 
-    pub(super) fn note_ready(&mut self, event: &Event) {
-        self.is_hung_up |= event.is_read_closed() || event.is_error();
-        self.is_readable |= event.is_readable() || self.is_hung_up;
-        self.is_writable |= event.is_writable() || self.is_hung_up;
+    pub(super) fn note_ready(&mut self, ready: Readiness) {
+        self.is_hung_up |= ready.is_hung_up;
+        self.is_readable |= ready.is_readable || self.is_hung_up;
+        self.is_writable |= ready.is_writable || self.is_hung_up;
     }
 
     /// The client's certificate. It has been verified by the time that any plaintext has come.

@@ -1,55 +1,79 @@
-//! Decides a client's write, and makes the reply that will be sent once it is applied.
+//! Decides what a client asks to change, and makes the reply that is sent once that is applied.
+//! A leader does this for its followers' clients too.
 
-use treering_format::wire::{Code, Header, Op, Reply, opcode};
+use treering_format::quorum::Then;
+use treering_format::wire::{Code, Connect, Header, Op, Reply, opcode};
 use treering_store::Error;
 use treering_store::tree::{Keeper, Now};
 use treering_tree::{Caller, Outcome, Refusal};
 
-use super::Clients;
 use crate::Result;
 
-impl Clients {
-    #[inline]
-    pub(super) fn write(
-        &mut self,
-        id: usize,
-        Header { xid, opcode }: Header,
-        ops: &[Op<'_>],
-        weight: usize,
-        keeper: &mut Keeper,
-        now: Now,
-    ) -> Result<()> {
-        let connection = &mut self.connections[id];
-        let (zxid, is_multi) = (keeper.tree().decided_zxid() + 1, opcode == opcode::MULTI);
-        let (session, rules) = (connection.session, self.config.rules);
-        let caller = Caller { session, credentials: &connection.credentials, rules };
-        let out = connection.held_bytes.tail();
-        let start = out.len();
-
-        let mut reply = Reply::new(out, xid, zxid);
-        let decided = keeper
-            .write(&caller, ops, now, |op, outcome| put_outcome(&mut reply, op, outcome, is_multi));
-        match decided {
-            Ok(Err(Refusal { op, code })) if is_multi => reply.multi_failure(ops.len(), op, code),
-            Ok(Err(Refusal { code, .. })) => reply.fail(code),
-            Ok(Ok(())) => {}
-            Err(Error::Log(error)) if error.is_out_of_space() => {
-                drop(reply);
-                out.truncate(start);
-                let latest = keeper.tree().zxid().max(connection.last_awaited);
-                self.reply_in_turn(id, xid, latest, Err(Code::NotReadOnly), now);
-                return Ok(());
-            }
-            Err(error) => return Err(error.into()),
+/// Appends the reply to `out`, and returns the zxid that it waits for, which is 0 for none.
+#[inline]
+pub(super) fn decide_write(
+    keeper: &mut Keeper,
+    caller: &Caller<'_>,
+    Header { xid, opcode }: Header,
+    ops: &[Op<'_>],
+    now: Now,
+    out: &mut Vec<u8>,
+) -> Result<u64> {
+    let (zxid, is_multi) = (keeper.tree().decided_zxid() + 1, opcode == opcode::MULTI);
+    let start = out.len();
+    let mut reply = Reply::new(out, xid, zxid);
+    match keeper
+        .write(caller, ops, now, |op, outcome| put_outcome(&mut reply, op, outcome, is_multi))
+    {
+        Ok(Err(Refusal { op, code })) if is_multi => reply.multi_failure(ops.len(), op, code),
+        Ok(Err(Refusal { code, .. })) => reply.fail(code),
+        Ok(Ok(())) => {}
+        Err(Error::Log(error)) if error.is_out_of_space() => {
+            drop(reply);
+            out.truncate(start);
+            return Ok(refuse(xid, Code::NotReadOnly, out));
         }
-        if is_multi {
-            reply.multi_end();
-        }
-        drop(reply);
-        let len = out.len() - start;
-        self.hold_reply(id, len, weight, Some(zxid), now);
-        Ok(())
+        Err(error) => return Err(error.into()),
     }
+    if is_multi {
+        reply.multi_end();
+    }
+    Ok(zxid)
+}
+
+/// Like [`decide_write`], for a refusal that rests on no state. Clients take a zxid of 0 for none.
+pub(super) fn refuse(xid: i32, code: Code, out: &mut Vec<u8>) -> u64 {
+    Reply::new(out, xid, 0).fail(code);
+    0
+}
+
+/// Like [`decide_write`], for a closeSession.
+pub(super) fn decide_close(
+    keeper: &mut Keeper,
+    session: u64,
+    xid: i32,
+    now: Now,
+    out: &mut Vec<u8>,
+) -> Result<u64> {
+    keeper.close_session(session, now)?;
+    Reply::new(out, xid, keeper.tree().decided_zxid());
+    Ok(keeper.tree().decided_zxid())
+}
+
+/// Opens or resumes a session. The reply waits for all that is decided, so that a client sees the
+/// writes from its last connection, and never a state older than one that it has seen.
+pub(super) fn decide_greeting(
+    keeper: &mut Keeper,
+    connect: &Connect<'_>,
+    now: Now,
+    out: &mut Vec<u8>,
+) -> Result<Then> {
+    let session = match connect.session {
+        0 => Some(keeper.open_session(connect.timeout(), now)?),
+        known => keeper.resume_session(known, connect.password, connect.timeout(), now)?,
+    };
+    Reply::connected(out, session.as_ref(), connect.read_only.map(|_| false));
+    Ok(session.map_or(Then::Close, Then::Serve))
 }
 
 #[inline]

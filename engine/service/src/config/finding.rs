@@ -26,6 +26,13 @@ pub enum ConfigError {
     MisspeltGuard { line: usize, meant: &'static str },
     #[error("minSessionTimeout ({least:?}) is above maxSessionTimeout ({most:?})")]
     Timeouts { least: Duration, most: Duration },
+    #[error(
+        "line {0}: the members' links must be authenticated. Add this line, the same on each: \
+         quorum.secret=<what `openssl rand -hex 32` prints>"
+    )]
+    OpenLinks(usize),
+    #[error("{} must hold this member's number, but {cause}", path.display())]
+    MyId { path: std::path::PathBuf, cause: String },
     #[error("dataDir is not set")]
     NoDataDir,
 }

@@ -5,7 +5,7 @@ const GUARDS: &str = "secureClientPort secureClientPortAddress clientPortAddress
     ssl.clientAuth ssl.enabledProtocols ssl.ciphersuites ssl.crl ssl.ocsp \
     ssl.clientHostnameVerification enforce.auth.enabled enforce.auth.schemes \
     sessionRequireClientSASLAuth requireClientAuthScheme java.security.auth.login.config \
-    DigestAuthenticationProvider.enabled audit.enable acl.guardExists";
+    DigestAuthenticationProvider.enabled audit.enable acl.guardExists sslQuorum";
 
 /// The others that are read, given the right company.
 const READ: &str = "dataDir dataLogDir clientPort maxClientCnxns maxCnxns jute.maxbuffer tickTime \
@@ -19,11 +19,12 @@ const READ: &str = "dataDir dataLogDir clientPort maxClientCnxns maxCnxns jute.m
     ssl.trustStore.passwordPath ssl.trustStore.type sasl.serverconfig allowSaslFailedClients \
     superUser SASLAuthenticationProvider.superPassword X509AuthenticationProvider.superUser \
     DigestAuthenticationProvider.superDigest DigestAuthenticationProvider.digestAlg skipACL \
-    ensembleAuthName";
+    ensembleAuthName initLimit syncLimit standaloneEnabled reconfigEnabled quorumListenOnAllIPs \
+    readonlymode.enabled quorum.secret quorum.secretFile";
 
 /// ZooKeeper's others. Most tune parts that treering does not have.
-const IDLE: &str = "initLimit syncLimit electionAlg cnxTimeout quorumCnxnTimeoutMs leaderServes \
-    peerType standaloneEnabled reconfigEnabled quorumListenOnAllIPs observerMasterPort syncEnabled \
+const IDLE: &str = "electionAlg cnxTimeout quorumCnxnTimeoutMs leaderServes \
+    peerType observerMasterPort syncEnabled \
     connectToLearnerMasterLimit maxTimeToWaitForEpoch electionPortBindRetry tcpKeepAlive \
     clientTcpKeepAlive clientPortListenBacklog serverCnxnFactory globalOutstandingLimit \
     preAllocSize commitLogCount snapSizeLimitInKb txnLogSizeLimitInKb snapshotSizeFactor forceSync \
@@ -38,8 +39,8 @@ const IDLE: &str = "initLimit syncLimit electionAlg cnxTimeout quorumCnxnTimeout
     digest.enabled snapshot.compression.method snapshot.trust.empty audit.impl.class \
     largeRequestMaxBytes largeRequestThreshold outstandingHandshake.limit \
     serializeLastProcessedZxid.enabled localSessionsEnabled localSessionsUpgradingEnabled \
-    readonlymode.enabled jute.maxbuffer.extrasize znode.container.maxPerMinute \
-    znode.container.maxNeverUsedIntervalMs jaasLoginRenew fips-mode sslQuorum portUnification \
+    jute.maxbuffer.extrasize znode.container.maxPerMinute \
+    znode.container.maxNeverUsedIntervalMs jaasLoginRenew fips-mode portUnification \
     sslQuorumReloadCertFiles ssl.hostnameVerification ssl.handshakeDetectionTimeoutMillis \
     ssl.sslProvider IPAuthenticationProvider.usexforwardedfor oraclePath \
     forward_learner_requests_to_commit_processor_disabled datadir.autocreate db.autocreate";

@@ -1,5 +1,6 @@
 //! A server's settings.
 
+mod ensemble;
 mod finding;
 mod keys;
 mod security;
@@ -17,10 +18,11 @@ use treering_tree::Rules;
 
 use crate::auth::Policy;
 use crate::tls::Acceptor;
+pub(crate) use ensemble::{Ensemble, is_on_loopback};
 pub use finding::{ConfigError, Remark};
 
 /// How a server runs. [`Config::from_zoo_cfg`] reads one from ZooKeeper's file, and is the way to
-/// set up TLS and authentication. It displays as that file's main keys.
+/// set up TLS, authentication and a cluster. It displays as that file's main keys.
 #[derive(Clone)]
 pub struct Config {
     /// Where the data is kept. The default is `data`.
@@ -32,6 +34,7 @@ pub struct Config {
     pub(crate) unifies_ports: bool,
     pub(crate) tls: Option<Acceptor>,
     pub(crate) auth: Policy,
+    pub(crate) ensemble: Option<Ensemble>,
     /// The log's and the snapshots' settings.
     pub store: Options,
     /// Session timeouts and reaping.
@@ -57,6 +60,7 @@ impl Default for Config {
             unifies_ports: false,
             tls: None,
             auth: Policy::default(),
+            ensemble: None,
             store: Options::default(),
             timing: Timing::default(),
             max_frame: DEFAULT_MAX_FRAME,
@@ -65,6 +69,13 @@ impl Default for Config {
             rules: Rules { forbids_ttl: true, enforces_quotas: false },
             words: vec!["ruok".into(), "isro".into()],
         }
+    }
+}
+
+impl Config {
+    /// The `myid` of a cluster's member.
+    pub fn member_number(&self) -> Option<u64> {
+        self.ensemble.as_ref().map(|ensemble| ensemble.my_id)
     }
 }
 
@@ -84,7 +95,10 @@ impl fmt::Display for Config {
         writeln!(f, "tickTime={}", self.timing.tick.as_millis())?;
         writeln!(f, "maxClientCnxns={}", per_address.unwrap_or(0))?;
         writeln!(f, "minSessionTimeout={}", self.timing.session_timeout.start().as_millis())?;
-        writeln!(f, "maxSessionTimeout={}", self.timing.session_timeout.end().as_millis())
+        writeln!(f, "maxSessionTimeout={}", self.timing.session_timeout.end().as_millis())?;
+        writeln!(f, "serverId={}", self.member_number().unwrap_or(0))?;
+        let mut members = self.ensemble.iter().flat_map(|ensemble| &ensemble.members);
+        members.try_for_each(|(number, member)| writeln!(f, "server.{number}={member}"))
     }
 }
 

@@ -10,7 +10,7 @@ use rustls::{SupportedCipherSuite, SupportedProtocolVersion};
 use super::settings::{Setting, Settings, assign, choose};
 use super::{ConfigError, Remark};
 use crate::auth::{Hash, Policy, hash, jaas};
-use crate::tls::{self, Acceptor, Fault, KeyStore};
+use crate::tls::{self, Acceptor, Fault, KeyStore, LinkTls};
 
 const JAAS: &str = "java.security.auth.login.config";
 const PROVIDERS: &str = "org.apache.zookeeper.server.auth.";
@@ -147,7 +147,7 @@ impl Settings {
         let trust = needs_certificate.map(|_| {
             self.store("ssl.trustStore", asker, "ssl.trustStore.location, or ssl.clientAuth=none,")
         });
-        let (versions, suites) = (self.versions(), self.suites());
+        let (versions, suites) = (self.versions("ssl"), self.suites("ssl"));
         let reloads = self.switch("client.certReload") == Some(true);
 
         let acceptor = match (keys, trust) {
@@ -166,6 +166,44 @@ impl Settings {
         (acceptor, needs_certificate.is_some())
     }
 
+    /// Sets up the TLS between members that `asker` asks for.
+    pub(super) fn quorum_tls(&mut self, asker: &Setting) -> Option<LinkTls> {
+        for key in ["ssl.quorum.crl", "ssl.quorum.ocsp"] {
+            let asked = self.if_on(key);
+            self.errors.extend(asked.map(|setting| setting.unsupported("revocation checks")));
+        }
+        let keys = self.store("ssl.quorum.keyStore", asker, "ssl.quorum.keyStore.location");
+        let trust = self.store("ssl.quorum.trustStore", asker, "ssl.quorum.trustStore.location");
+        let (versions, suites) = (self.versions("ssl.quorum"), self.suites("ssl.quorum"));
+        let checks_names = self.switch("ssl.quorum.hostnameVerification") != Some(false);
+        let ((keys_at, keys), (trust_at, trust)) = keys.zip(trust)?;
+        let settings = tls::Settings {
+            keys,
+            trust: None,
+            needs_certificate: true,
+            versions,
+            suites,
+            reloads: false,
+        };
+        self.check(LinkTls::from_stores(&settings, &trust, checks_names).map_err(
+            |fault| match fault {
+                Fault::Keys(error) => keys_at.bad_file(error),
+                Fault::Trust(error) => trust_at.bad_file(error),
+            },
+        ))
+    }
+
+    /// The setting, with the file's contents in place of its name.
+    pub(super) fn secret_in(&mut self, file: Setting) -> Option<Setting> {
+        let text = std::fs::read_to_string(&file.value);
+        let text =
+            text.map_err(|error| file.clone().bad_file(format_args!("it cannot be read: {error}")));
+        Some(Setting {
+            value: self.check(text)?.trim_matches(['\u{feff}', '\r', '\n']).into(),
+            ..file
+        })
+    }
+
     /// With the setting that names it.
     fn store(
         &mut self,
@@ -176,13 +214,10 @@ impl Settings {
         let key = |part| format!("{name}.{part}");
         let types = ["PEM", "PKCS12", "P12", "JKS"].map(|name| (name, ()));
         self.choice(&key("type"), &types);
-        let mut password = self.take(&key("password")).map(|password| password.value);
-        if let Some(file) = self.name(&key("passwordPath")) {
-            let text = std::fs::read_to_string(&file.value)
-                .map_err(|error| file.bad_file(format_args!("it cannot be read: {error}")));
-            password =
-                self.check(text).map(|text| text.trim_matches(['\u{feff}', '\r', '\n']).into());
-        }
+        let given = self.take(&key("password"));
+        let password =
+            self.name(&key("passwordPath")).and_then(|file| self.secret_in(file)).or(given);
+        let password = password.map(|password| password.value);
         self.check(self.peek(&key("location")).ok_or_else(|| asker.clone().needs(needed)))?;
         let location = self.name(&key("location"))?;
         let store = KeyStore {
@@ -192,10 +227,15 @@ impl Settings {
         Some((location, store))
     }
 
-    fn versions(&mut self) -> Vec<&'static SupportedProtocolVersion> {
+    fn versions(&mut self, family: &str) -> Vec<&'static SupportedProtocolVersion> {
         let named = |name: &str| choose(name, VERSIONS);
-        let protocol = self.take("ssl.protocol").and_then(|setting| named(&setting.value));
-        let enabled = self.among("ssl.enabledProtocols", named, "a list with TLSv1.2 or TLSv1.3");
+        let protocol =
+            self.take(&format!("{family}.protocol")).and_then(|setting| named(&setting.value));
+        let enabled = self.among(
+            &format!("{family}.enabledProtocols"),
+            named,
+            "a list with TLSv1.2 or TLSv1.3",
+        );
         enabled.unwrap_or(if protocol == Some(&TLS13) {
             vec![&TLS13]
         } else {
@@ -203,7 +243,7 @@ impl Settings {
         })
     }
 
-    fn suites(&mut self) -> Vec<SupportedCipherSuite> {
+    fn suites(&mut self, family: &str) -> Vec<SupportedCipherSuite> {
         let named = |name: &str| {
             let standard_name = |suite: &SupportedCipherSuite| {
                 Some(suite.suite().as_str()?.replace("TLS13", "TLS"))
@@ -214,7 +254,8 @@ impl Settings {
             })
         };
         let expected = "a list with a suite of TLS 1.3, or one with ECDHE and GCM or ChaCha20";
-        self.among("ssl.ciphersuites", named, expected).unwrap_or(DEFAULT_CIPHER_SUITES.into())
+        self.among(&format!("{family}.ciphersuites"), named, expected)
+            .unwrap_or(DEFAULT_CIPHER_SUITES.into())
     }
 
     /// Those of a list that we have. Leaving the others out can only make a connection safer.

@@ -68,7 +68,7 @@ impl Settings {
     }
 
     /// As in ZooKeeper, the last of a repeated key wins.
-    fn add(&mut self, line: usize, key: &str, value: &str) {
+    pub fn add(&mut self, line: usize, key: &str, value: &str) {
         if ["-Dzookeeper.", "-Djava."].iter().any(|flag| value.contains(flag)) {
             return self.errors.push(ConfigError::Flags(line));
         }

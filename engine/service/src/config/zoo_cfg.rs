@@ -52,10 +52,12 @@ impl Config {
         };
         let (secure, (host, port)) = (address("secureClientPort"), address("clientPort"));
         self.secure_listen = secure.1.map(|port| Listen { host: secure.0, port });
+        let listed;
+        (self.ensemble, listed) = settings.ensemble(&self.data_dir);
         // Beside a secure port, ZooKeeper 3.8 reads 0 as no plain one.
         let port = port.filter(|&port| port != 0 || secure.1.is_none_or(|secure| secure == 0));
         // ZooKeeper listens on every interface unless it is told of one.
-        self.listen = match (port, member_address(settings)) {
+        self.listen = match (port, listed) {
             (Some(port), member) => {
                 Some(Listen { host: host.or(member.and_then(|own| own.host)), port })
             }
@@ -133,21 +135,6 @@ impl Config {
         ];
         assign(&mut log.platform, settings.choice("log.io", &paths).map(Platform::with_disk));
     }
-}
-
-/// The client address that a lone `server.N=host:port:port;[host:]port` line ends with.
-fn member_address(settings: &mut Settings) -> Option<Listen> {
-    let mut members = settings.take_family("server");
-    let dynamic = settings.take("dynamicConfigFile");
-    // A member that ran alone would be a second brain.
-    if let Some(asker) = dynamic.or(members.first().filter(|_| members.len() > 1).cloned()) {
-        return settings.check(Err(asker.unsupported("an ensemble")));
-    }
-    let member = members.pop()?;
-    let (_, client) = member.value.split_once(';')?;
-    let address =
-        if client.contains(':') { client.parse() } else { format!(":{}", client.trim()).parse() };
-    settings.check(address.map_err(|_| member.must_be("host:port:port;[host:]clientPort")))
 }
 
 #[cfg(test)]
@@ -248,8 +235,9 @@ mod tests {
     }
 
     #[test]
-    fn a_member_of_an_ensemble_is_not_run_alone() {
+    fn members_on_other_machines_are_told_the_line_that_protects_their_links() {
         let error = read("dataDir=d\nserver.1=a:1:2\nserver.2=b:1:2").err().unwrap();
-        assert!(error.starts_with("line 2: server.1 asks for an ensemble"), "{error}");
+        assert!(error.starts_with("line 2: ") && error.contains("quorum.secret=<"), "{error}");
+        assert!(error.contains("d/myid must hold this member's number"), "{error}");
     }
 }

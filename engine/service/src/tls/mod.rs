@@ -1,6 +1,7 @@
 //! TLS for clients, set up from the stores that ZooKeeper would use.
 
 mod keystore;
+mod link;
 mod subject;
 mod trust;
 
@@ -13,6 +14,7 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{InconsistentKeys, ServerConfig, SupportedCipherSuite, SupportedProtocolVersion};
 
 pub(crate) use keystore::KeyStore;
+pub(crate) use link::LinkTls;
 pub(crate) use subject::subject;
 use trust::Trust;
 
@@ -102,26 +104,24 @@ impl Settings {
         [self.keys.modified(), self.trust.as_ref().and_then(KeyStore::modified)]
     }
 
+    fn provider(&self) -> Arc<CryptoProvider> {
+        CryptoProvider { cipher_suites: self.suites.clone(), ..aws_lc_rs::default_provider() }
+            .into()
+    }
+
     fn load(&self) -> Result<Arc<ServerConfig>, Fault> {
-        let cipher_suites = self.suites.clone();
-        let provider = Arc::new(CryptoProvider { cipher_suites, ..aws_lc_rs::default_provider() });
+        let provider = self.provider();
         let identity = SingleCertAndKey::from(self.identity(&provider).map_err(Fault::Keys)?);
-        let builder = ServerConfig::builder_with_provider(provider.clone())
-            .with_protocol_versions(&self.versions)
-            .map_err(|_| Fault::Keys(Error::NoSuite))?;
-        let trust = self
-            .trust
-            .as_ref()
-            .map(|store| Trust::new(store.read()?.trusted, self.needs_certificate, provider));
-        let builder = match trust.transpose().map_err(Fault::Trust)? {
-            Some(trust) => builder.with_client_cert_verifier(Arc::new(trust)),
-            None => builder.with_no_client_auth(),
-        };
-        let mut config = builder.with_cert_resolver(Arc::new(identity));
-        // Without resumption, a certificate is checked anew for every connection.
-        (config.session_storage, config.send_tls13_tickets) =
-            (Arc::new(NoServerSessionStorage {}), 0);
-        Ok(config.into())
+        let trust = self.trust.as_ref().map(|store| {
+            Trust::new(store.read()?.trusted, self.needs_certificate, provider.clone())
+                .map(Arc::new)
+        });
+        server_config(
+            identity.into(),
+            trust.transpose().map_err(Fault::Trust)?,
+            provider,
+            &self.versions,
+        )
     }
 
     fn identity(&self, provider: &CryptoProvider) -> Result<CertifiedKey, Error> {
@@ -137,4 +137,23 @@ impl Settings {
             _ => Ok(identity),
         }
     }
+}
+
+fn server_config(
+    identity: Arc<SingleCertAndKey>,
+    trust: Option<Arc<Trust>>,
+    provider: Arc<CryptoProvider>,
+    versions: &[&'static SupportedProtocolVersion],
+) -> Result<Arc<ServerConfig>, Fault> {
+    let builder = ServerConfig::builder_with_provider(provider)
+        .with_protocol_versions(versions)
+        .map_err(|_| Fault::Keys(Error::NoSuite))?;
+    let builder = match trust {
+        Some(trust) => builder.with_client_cert_verifier(trust),
+        None => builder.with_no_client_auth(),
+    };
+    let mut config = builder.with_cert_resolver(identity);
+    // Without resumption, a certificate is checked anew for every connection.
+    (config.session_storage, config.send_tls13_tickets) = (Arc::new(NoServerSessionStorage {}), 0);
+    Ok(config.into())
 }

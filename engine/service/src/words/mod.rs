@@ -8,7 +8,7 @@ use std::fmt::{self, Write};
 
 use treering_store::tree::Keeper;
 
-use crate::client::Clients;
+use crate::client::{Clients, Service};
 use crate::stats::Traffic;
 
 /// Those that can be put on the whitelist.
@@ -33,10 +33,7 @@ pub(crate) fn answer(
     clients: &mut Clients,
     keeper: &Keeper,
 ) -> Option<String> {
-    // As a frame's length, four letters would be far past any limit.
-    let word = str::from_utf8(word)
-        .ok()
-        .filter(|word| word.bytes().all(|byte| byte.is_ascii_lowercase()))?;
+    let word = recognise(word)?;
     let mut allowed = clients.config.words.iter().map(String::as_str).chain(["srvr"]);
     if !allowed.any(|allowed| allowed == word || allowed == "*") {
         return Some(format!("{word} is not executed because it is not in the whitelist.\n"));
@@ -53,8 +50,27 @@ pub(crate) fn answer(
     Some(out)
 }
 
+/// As a frame's length, four letters would be far past any limit.
+pub(crate) fn recognise(word: &[u8; 4]) -> Option<&str> {
+    str::from_utf8(word).ok().filter(|word| word.bytes().all(|byte| byte.is_ascii_lowercase()))
+}
+
+/// What a member says while it takes no clients.
+pub(crate) fn while_not_serving(word: &str) -> &'static str {
+    match word {
+        "ruok" => "imok",
+        "isro" => "null",
+        _ => "This ZooKeeper instance is not currently serving requests\n",
+    }
+}
+
 impl Answer<'_> {
     fn write(&mut self, word: &str) -> fmt::Result {
+        if self.clients.mode().is_none() {
+            return self.out.write_str(while_not_serving(word));
+        }
+        let is_read_only =
+            self.clients.service() == Service::ReadOnly || self.keeper.engine.check_room().is_err();
         match word {
             "conf" => self.conf(),
             "cons" => self.connections(true),
@@ -62,8 +78,7 @@ impl Answer<'_> {
             "dirs" => self.dirs(),
             "dump" => self.dump(),
             "envi" => self.envi(),
-            "isro" if self.keeper.engine.check_room().is_ok() => write!(self.out, "rw"),
-            "isro" => write!(self.out, "ro"),
+            "isro" => self.out.write_str(if is_read_only { "ro" } else { "rw" }),
             "mntr" => self.mntr(),
             "ruok" => write!(self.out, "imok"),
             "srst" => writeln!(self.out, "Server stats reset."),

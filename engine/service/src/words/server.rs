@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use rustix::process::{Resource, getrlimit};
 
 use super::Answer;
+use crate::client::Service;
 
 /// Clients choose features by the first number. Monitors look for the date, which is the program file's.
 static VERSION: LazyLock<String> = LazyLock::new(|| {
@@ -32,7 +33,7 @@ impl Answer<'_> {
         writeln!(self.out, "Connections: {}", self.clients.connections.len())?;
         writeln!(self.out, "Outstanding: {}", self.outstanding())?;
         writeln!(self.out, "Zxid: {:#x}", tree.zxid())?;
-        writeln!(self.out, "Mode: standalone")?;
+        writeln!(self.out, "Mode: {}", self.clients.mode().unwrap_or_default())?;
         writeln!(self.out, "Node count: {}", tree.node_count())
     }
 
@@ -44,7 +45,7 @@ impl Answer<'_> {
         let open_files = std::fs::read_dir("/proc/self/fd").map_or(0, Iterator::count);
         let figures: &[(&str, &dyn Display)] = &[
             ("version", &*VERSION),
-            ("server_state", &"standalone"),
+            ("server_state", &clients.mode().unwrap_or_default()),
             ("uptime", &clients.started.elapsed().as_millis()),
             ("avg_latency", &format!("{mean:.4}")),
             ("max_latency", &most),
@@ -65,17 +66,24 @@ impl Answer<'_> {
             ("auth_failed_count", &stats.failed_logins),
             ("unsuccessful_handshake", &stats.failed_handshakes),
             ("stale_sessions_expired", &stats.expired_sessions),
+            ("digest_mismatches_count", &u8::from(clients.has_diverged)),
             ("treering_buffered_bytes", &clients.buffered_bytes()),
             ("treering_checkpoint_age_ms", &checkpoint.since.elapsed().as_millis()),
             ("treering_unmerged_log_bytes", &checkpoint.unmerged_bytes),
         ];
-        figures.iter().try_for_each(|(name, figure)| writeln!(self.out, "zk_{name}\t{figure}"))
+        figures.iter().try_for_each(|(name, figure)| writeln!(self.out, "zk_{name}\t{figure}"))?;
+        if let Service::Leading { .. } = clients.service() {
+            let (voters, observers) = clients.in_touch;
+            writeln!(self.out, "zk_learners\t{}", voters + observers)?;
+            writeln!(self.out, "zk_synced_followers\t{voters}\nzk_synced_observers\t{observers}")?;
+        }
+        Ok(())
     }
 
     pub(super) fn conf(&mut self) -> fmt::Result {
         let config = &self.clients.config;
         let (snapshots, log) = self.directory_sizes();
-        writeln!(self.out, "{config}dataDirSize={snapshots}\ndataLogSize={log}\nserverId=0")
+        writeln!(self.out, "{config}dataDirSize={snapshots}\ndataLogSize={log}")
     }
 
     pub(super) fn dirs(&mut self) -> fmt::Result {

@@ -91,6 +91,6 @@ impl Source {
         tree.check().map_err(|cause| Fault::new(&self.path, None, cause))?;
         self.stage("writing the snapshot", 0);
         dirs.snapshots.sync_ancestors()?;
-        Ok(snapshot::write_whole(dirs, identity, tree, last, &self.options)?)
+        Ok(snapshot::write_whole(dirs, identity, tree, (last, &[]), &self.options)?)
     }
 }

@@ -1,6 +1,7 @@
 //! Snapshots: written in slices while transactions go on, and loaded through a memory map.
 
 mod file;
+mod incoming;
 mod retention;
 mod schedule;
 mod scrub;
@@ -12,6 +13,7 @@ use treering_log::Result;
 use treering_log::disk::Directory;
 
 pub use file::Snapshot;
+pub use incoming::Incoming;
 pub use snapshotter::Checkpoint;
 pub(crate) use snapshotter::Snapshotter;
 pub(crate) use writer::write_whole;

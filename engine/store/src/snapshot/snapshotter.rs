@@ -12,7 +12,7 @@ use treering_log::disk::{Bell, Lock};
 use treering_log::{Identity, LogId, Worker, Writer};
 
 use super::schedule::Schedule;
-use super::writer::{Captured, SnapshotWriter};
+use super::writer::{Captured, Progress, SnapshotWriter};
 use super::{retention, scrub};
 use crate::{Dirs, Error, Options, Rebuilt, Result, StateMachine};
 
@@ -35,6 +35,8 @@ pub struct Checkpoint {
 pub(crate) struct Snapshotter {
     worker: Worker,
     pub checkpoint: Checkpoint,
+    /// The last entry of the newest sound snapshot.
+    pub newest: u64,
     /// How much of `unmerged_bytes` the snapshot that is being finished covers.
     merged_bytes: u64,
     shared: Arc<Shared>,
@@ -91,6 +93,7 @@ impl Snapshotter {
         Ok(Self {
             worker: options.log.platform.worker("treering-snapshot")?,
             checkpoint: Checkpoint { since: opened, unmerged_bytes: rebuilt.replayed_bytes },
+            newest: rebuilt.snapshot_index,
             merged_bytes: 0,
             shared: Arc::new(Shared {
                 dirs,
@@ -122,6 +125,19 @@ impl Snapshotter {
         self.schedule.request();
     }
 
+    /// The state has been replaced by that of a snapshot, so slices of the old one are of no use.
+    pub fn start_over(&mut self, manifest: &Manifest) {
+        if let Phase::Capturing { .. } = self.phase {
+            self.phase = Phase::Idle { due: None };
+            let shared = self.shared.clone();
+            self.worker.run(move || *shared.writer() = None);
+        }
+        self.schedule.started();
+        self.schedule.succeeded(manifest.state_bytes());
+        (self.newest, self.checkpoint.unmerged_bytes, self.merged_bytes) =
+            (manifest.last.index, 0, 0);
+    }
+
     pub fn take_outcome(&mut self) -> Option<Result<u64>> {
         self.outcome.take()
     }
@@ -130,7 +146,7 @@ impl Snapshotter {
     pub fn step<M: StateMachine>(
         &mut self,
         machine: &M,
-        applied: LogId,
+        applied: Progress<'_>,
         now: Instant,
     ) -> Option<LogId> {
         let mut obsolete = None;
@@ -162,7 +178,7 @@ impl Snapshotter {
         self.phase = Phase::Capturing { next: Vec::new(), buffers: vec![Vec::new(); SLICES_AHEAD] };
     }
 
-    fn capture_slice<M: StateMachine>(&mut self, machine: &M, applied: LogId) {
+    fn capture_slice<M: StateMachine>(&mut self, machine: &M, applied: Progress<'_>) {
         let Phase::Capturing { next, buffers } = &mut self.phase else { return };
         let Some(buffer) = buffers.pop() else { return };
         let (slice, after) =
@@ -223,6 +239,7 @@ impl Snapshotter {
             Report::Finished(published, obsolete) => {
                 match &published {
                     Ok(manifest) => {
+                        self.newest = self.newest.max(manifest.last.index);
                         self.schedule.succeeded(manifest.state_bytes());
                         let unmerged_bytes = self.checkpoint.unmerged_bytes - self.merged_bytes;
                         self.checkpoint = Checkpoint { since: now, unmerged_bytes };

@@ -14,7 +14,7 @@ use treering_log::{Error as LogError, Identity, LogId, Reader};
 use crate::{Dirs, Error, Malformed, Options, Result, StateMachine};
 
 /// Syncing as we go keeps one huge flush from getting in the way of the log's.
-const SYNC_EVERY: u64 = 8 << 20;
+pub(super) const SYNC_EVERY: u64 = 8 << 20;
 /// A snapshot gives up before it makes the log refuse writes.
 const LEFT_FOR_THE_LOG: u64 = 2 * SYNC_EVERY;
 /// How many slices of a state that is standing still may wait to be written.
@@ -23,10 +23,14 @@ const ENTRIES_CHUNK: usize = 1 << 20;
 /// Only one snapshot is written at a time.
 const PARTIAL: FileName = FileName::Partial(0);
 
+/// The last entry that a state shows, and the membership at that entry.
+pub(crate) type Progress<'a> = (LogId, &'a [u8]);
+
 /// One slice as the state machine gave it.
 pub(super) struct Captured {
     from: Vec<u8>,
     applied: LogId,
+    membership: Vec<u8>,
     pub bytes: Vec<u8>,
 }
 
@@ -34,14 +38,14 @@ impl Captured {
     /// Captures the slice at `from` into `bytes`, and returns it with the next slice's key.
     pub fn take<M: StateMachine>(
         machine: &M,
-        applied: LogId,
+        (applied, membership): Progress<'_>,
         from: Vec<u8>,
         budget: usize,
         mut bytes: Vec<u8>,
     ) -> (Self, Option<Vec<u8>>) {
         bytes.clear();
         let next = machine.capture(&from, budget, &mut bytes);
-        (Self { from, applied, bytes }, next)
+        (Self { from, applied, membership: membership.into(), bytes }, next)
     }
 }
 
@@ -78,6 +82,7 @@ impl SnapshotWriter {
             chunk,
         });
         self.manifest.last = slice.applied;
+        self.manifest.membership.clone_from(&slice.membership);
         Ok(())
     }
 
@@ -138,7 +143,7 @@ pub(crate) fn write_whole<M: StateMachine>(
     dirs: &Dirs,
     identity: Identity,
     machine: &M,
-    applied: LogId,
+    applied: Progress<'_>,
     options: &Options,
 ) -> Result<()> {
     let mut writer = SnapshotWriter::create(dirs, identity)?;

@@ -14,8 +14,13 @@ pub struct Now {
 impl Now {
     /// Reads the clocks.
     pub fn read() -> Self {
-        let since_1970 = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        Self { instant: Instant::now(), unix_ms: since_1970.as_millis() as u64 }
+        Self::at(Instant::now(), SystemTime::now())
+    }
+
+    /// From readings that have been taken.
+    pub fn at(instant: Instant, date: SystemTime) -> Self {
+        let since_1970 = date.duration_since(UNIX_EPOCH).unwrap_or_default();
+        Self { instant, unix_ms: since_1970.as_millis() as u64 }
     }
 }
 

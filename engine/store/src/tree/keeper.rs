@@ -1,5 +1,6 @@
 //! The tree's engine, and what needs a clock or randomness: sessions, their expiry, and reaping.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -7,7 +8,7 @@ use std::time::{Duration, Instant};
 use subtle::ConstantTimeEq;
 use treering_format::tree::Session;
 use treering_format::wire::Op;
-use treering_log::Platform;
+use treering_log::{Identity, Platform};
 use treering_tree::{Caller, Credentials, Expiry, Outcome, Refusal, Rules, Tree};
 
 use super::clock::{AwakeClock, Now};
@@ -53,6 +54,8 @@ pub struct Keeper {
     next_reaping: Option<Instant>,
     /// The last path that the current round of reaping has looked at.
     reaped_through: Vec<u8>,
+    /// While another member decides: the sessions that have been heard from, with their timeouts.
+    heard: Option<BTreeMap<u64, u32>>,
 }
 
 impl Keeper {
@@ -60,34 +63,77 @@ impl Keeper {
     pub fn open(dir: impl AsRef<Path>, options: Options, timing: Timing) -> Result<Self> {
         let (platform, log) = (options.log.platform.clone(), options.dirs(&dir).log);
         let engine = Engine::<Tree>::open(dir, options).map_err(|error| with_zxids(error, &log))?;
-        let mut expiry = Expiry::new(timing.tick.as_millis() as u64);
-        engine
-            .machine()
-            .sessions()
-            .for_each(|session| expiry.touch(session.id, session.timeout_ms, 0));
-        let opened = (platform.clock)();
-        let (clock, next_reaping) =
-            (AwakeClock::new(opened, timing.tick), opened.checked_add(timing.reap_interval));
-        Ok(Self {
+        let mut keeper = Self::new(engine, platform, timing);
+        keeper.renew_sessions((keeper.platform.clock)());
+        Ok(keeper)
+    }
+
+    /// Opens a cluster member's tree, which decides nothing until it [leads](Self::lead). See
+    /// [`Engine::open_member`].
+    pub fn open_member(
+        dir: &Path,
+        options: Options,
+        timing: Timing,
+        identity: Identity,
+    ) -> Result<Self> {
+        let platform = options.log.platform.clone();
+        Ok(Self::new(Engine::open_member(dir, options, identity)?, platform, timing))
+    }
+
+    fn new(engine: Engine<Tree>, platform: Platform, timing: Timing) -> Self {
+        Self {
             engine,
+            clock: AwakeClock::new((platform.clock)(), timing.tick),
+            expiry: Expiry::new(timing.tick.as_millis() as u64),
             timing,
             platform,
-            clock,
-            expiry,
-            next_reaping,
+            next_reaping: None,
             reaped_through: Vec::new(),
-        })
+            heard: Some(BTreeMap::new()),
+        }
+    }
+
+    fn renew_sessions(&mut self, now: Instant) {
+        let millis = self.clock.read(now);
+        for session in self.engine.machine().sessions() {
+            self.expiry.touch(session.id, session.timeout_ms, millis);
+        }
+        (self.heard, self.next_reaping) = (None, now.checked_add(self.timing.reap_interval));
+    }
+
+    /// Opens a reign, in which every session starts with its whole timeout, and returns its first
+    /// zxid. Every entry that will ever come before it must have been applied.
+    pub fn lead(&mut self, now: Now) -> Result<u64> {
+        self.follow();
+        self.renew_sessions(now.instant);
+        self.engine.propose(|tree, txn| tree.decide_opening(now.unix_ms, txn))
+    }
+
+    /// Stops deciding, and forgets what has been decided and not applied.
+    pub fn follow(&mut self) {
+        self.engine.withdraw_proposals(Tree::forget_decisions);
+        self.expiry = Expiry::new(self.timing.tick.as_millis() as u64);
+        (self.heard, self.next_reaping) = (Some(BTreeMap::new()), None);
+    }
+
+    /// Has `/zookeeper/config` list `members`, and returns a zxid at which it does. `None` if
+    /// another member decides.
+    pub fn set_config(&mut self, members: &str, now: Now) -> Result<Option<u64>> {
+        if self.heard.is_none() && self.tree().needs_config(members) {
+            self.engine.propose(|tree, txn| tree.decide_config(members, now.unix_ms, txn))?;
+        }
+        Ok(self.heard.is_none().then(|| self.tree().decided_zxid()))
+    }
+
+    /// The sessions that have been heard from since the last call, each with its timeout.
+    pub fn take_heard(&mut self) -> BTreeMap<u64, u32> {
+        self.heard.as_mut().map(std::mem::take).unwrap_or_default()
     }
 
     /// The committed state.
     #[inline]
     pub fn tree(&self) -> &Tree {
         self.engine.machine()
-    }
-
-    /// The last transaction that has been decided, unless it has been applied too.
-    pub fn awaited(&self) -> Option<u64> {
-        Some(self.tree().decided_zxid()).filter(|&decided| decided > self.tree().zxid())
     }
 
     /// The live sessions, each with how long it may stay silent.
@@ -111,11 +157,21 @@ impl Keeper {
 
     /// Decides a new session, with the allowed timeout that is closest to `timeout`.
     pub fn open_session(&mut self, timeout: Duration, now: Now) -> Result<Session> {
+        self.put_session(self.draw_session(timeout), now)
+    }
+
+    /// Such a session, which nothing knows of yet.
+    pub fn draw_session(&self, timeout: Duration) -> Session {
         // Ids are random, so that nobody can name a session that they have not been told of.
         let mut ids = std::iter::repeat_with(|| (self.platform.random)() >> 1);
         let id = ids.find(|&id| self.tree().is_free_session_id(id)).expect("there is no last id");
         let password = self.platform.random_u128().to_le_bytes();
-        self.put_session(Session { id, password, timeout_ms: self.negotiate(timeout) }, now)
+        Session { id, password, timeout_ms: self.negotiate(timeout) }
+    }
+
+    /// The live session `id`, if this is its password.
+    pub fn session_for(&self, id: u64, password: &[u8]) -> Option<Session> {
+        self.tree().session(id).copied().filter(|session| session.password.ct_eq(password).into())
     }
 
     /// Renews a live session if the password is right. A longer timeout is a transaction, since a
@@ -127,9 +183,7 @@ impl Keeper {
         timeout: Duration,
         now: Now,
     ) -> Result<Option<Session>> {
-        let known =
-            self.tree().session(id).filter(|session| session.password.ct_eq(password).into());
-        let Some(&known) = known else { return Ok(None) };
+        let Some(known) = self.session_for(id, password) else { return Ok(None) };
         let session = Session { timeout_ms: self.negotiate(timeout), ..known };
         if session.timeout_ms > known.timeout_ms {
             return self.put_session(session, now).map(Some);
@@ -141,7 +195,10 @@ impl Keeper {
     /// Takes note that a live session has been heard from.
     #[inline]
     pub fn touch(&mut self, session: &Session, now: Now) {
-        self.expiry.touch(session.id, session.timeout_ms, self.clock.read(now.instant));
+        match &mut self.heard {
+            None => self.expiry.touch(session.id, session.timeout_ms, self.clock.read(now.instant)),
+            Some(heard) => _ = heard.insert(session.id, session.timeout_ms),
+        }
     }
 
     /// Decides the end of a session and its ephemeral nodes, and says whether there was one.

@@ -68,7 +68,13 @@ pub fn adopt(dir: &Path, options: &Options) -> Result<Option<State>> {
         source.found(dir, options, &state.tree, (source.next_identity()?, Some(&origin)))?;
         return Ok(Some(state));
     }
+    require_imported(dir, options).map(|()| None)
+}
 
+/// Fails if `dir` holds ZooKeeper's files that were not imported, or that have changed since.
+pub fn require_imported(dir: &Path, options: &Options) -> Result<()> {
+    let Some(home) = Home::find(dir, options)? else { return Ok(()) };
+    let dirs = options.dirs(dir);
     let record = options.log.platform.directory(dir).find(FileName::Origin, Access::Read)?;
     let record = record.ok_or_else(|| Error::NotImported(home.place().into()))?;
     let mut bytes = vec![0; record.size()?.min(1 << 20) as usize];
@@ -76,7 +82,7 @@ pub fn adopt(dir: &Path, options: &Options) -> Result<Option<State>> {
     let origin =
         Origin::decode(&bytes).map_err(|cause| LogError::malformed(&record.path, 0, cause))?;
     match origin.covers(&home.origin()?) {
-        true => Ok(None),
+        true => Ok(()),
         false => Err(Error::Diverged {
             zookeeper: home.place().into(),
             log: dirs.log.path().into(),

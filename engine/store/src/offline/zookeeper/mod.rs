@@ -13,7 +13,7 @@ use treering_format::foreign::zookeeper::{FileName, SUBDIRECTORY};
 use treering_log::Platform;
 
 pub use export::Exported;
-pub use import::adopt;
+pub use import::{adopt, require_imported};
 pub(super) use snapshot::expands_to;
 
 use super::foreign::{self, Listed};

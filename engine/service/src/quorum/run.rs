@@ -1,0 +1,122 @@
+//! Runs a member on real sockets and the real clock.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::time::{Duration, Instant};
+
+use mio::Registry;
+use tokio::io::unix::AsyncFd;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{LocalSet, spawn_local, yield_now};
+use tokio::time::{sleep_until, timeout};
+
+use super::Node;
+use super::home::Home;
+use super::links::Links;
+use super::network::Tcp;
+use super::shared::{Shared, Times};
+use crate::config::Ensemble;
+use crate::ports::Ports;
+use crate::{Config, Error, Result, Stopper, words};
+
+/// Serves until it is stopped. Damage that comes to light meanwhile is repaired as at a start.
+pub(crate) fn run(
+    (config, ensemble): (&Config, &Ensemble),
+    mut ports: Ports,
+    listener: &std::net::TcpListener,
+    stopper: &Stopper,
+) -> Result<()> {
+    let (mut home, mut damage) = (Home::open(config, ensemble.my_id)?, None);
+    loop {
+        // Dropping these ends every task, and with them their hold on the store.
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let lived = LocalSet::new().block_on(&runtime, async {
+            let network = Tcp(Some(TcpListener::from_std(listener.try_clone()?)?));
+            let links = Links::new(network, ensemble.clone(), Times::new(config.timing.tick));
+            let ready = ports.readiness()?;
+            let node = tokio::select! {
+                started = Node::start(config, &mut home, links, damage.take()) => started?,
+                stopped = excuse(&mut ports, &ready, stopper) => return stopped.map(|()| None),
+            };
+            Ok(serve(&node, &mut ports, &ready, stopper).await.err())
+        });
+        match lived? {
+            Some(error) if error.is_damage() => damage = Some(error),
+            ended => return ended.map_or(Ok(()), Err),
+        }
+    }
+}
+
+async fn serve(
+    node: &Node,
+    ports: &mut Ports,
+    ready: &AsyncFd<Registry>,
+    stopper: &Stopper,
+) -> Result<()> {
+    node.shared.read(|state| ports.hear(state.engine().bell()))?;
+    let leave = async {
+        node.shared.until(|_| stopper.is_stopped()).await;
+        node.leave().await;
+    };
+    let turns = async {
+        let Err(error) = take_turns(&node.shared, ports, ready).await;
+        error
+    };
+    tokio::select! {
+        biased;
+        error = turns => Err(error),
+        () = leave => node.shared.change(|state| state.station.drain()),
+    }
+}
+
+async fn take_turns(
+    shared: &Shared,
+    ports: &mut Ports,
+    ready: &AsyncFd<Registry>,
+) -> Result<Infallible, Error> {
+    let (mut alarm, mut has_events) = (pin!(sleep_until(Instant::now().into())), true);
+    ports.accept_at = Some(Instant::now());
+    loop {
+        has_events = has_events && ports.wait(Some(Duration::ZERO))? && ports.may_have_more();
+        let deadline = shared.turn(|clients, now| _ = ports.dispatch(clients, now))?;
+        let now = Instant::now();
+        let due =
+            deadline.into_iter().chain(ports.accept_at).fold(now + shared.times.tick, Instant::min);
+        if has_events || due <= now {
+            yield_now().await;
+            shared.work.notify_one();
+        } else if alarm.is_elapsed() || due < alarm.deadline().into_std() {
+            alarm.as_mut().reset(due.into());
+        }
+        tokio::select! {
+            biased;
+            guard = ready.readable() => {
+                guard?.clear_ready();
+                has_events = true;
+            }
+            () = shared.work.notified() => {}
+            () = &mut alarm => {}
+        }
+    }
+}
+
+/// While there is no store, monitors are told so and clients are turned away. Returns when stopped.
+async fn excuse(ports: &mut Ports, ready: &AsyncFd<Registry>, stopper: &Stopper) -> Result<()> {
+    while !stopper.is_stopped() {
+        for (listener, _) in &ports.listeners {
+            while let Ok((socket, _)) = listener.accept() {
+                let mut socket = TcpStream::from_std(socket.into())?;
+                spawn_local(timeout(Duration::from_secs(1), async move {
+                    let mut word = [0; 64];
+                    let len = socket.read(&mut word).await.ok()?;
+                    let word = words::recognise(word[..len].first_chunk()?)?;
+                    socket.write_all(words::while_not_serving(word).as_bytes()).await.ok()
+                }));
+            }
+        }
+        ready.readable().await?.clear_ready();
+        ports.wait(Some(Duration::ZERO))?;
+    }
+    Ok(())
+}
