@@ -30,6 +30,16 @@ impl Origin {
         Self::ENVELOPE.open(bytes)
     }
 
+    /// Makes it cover another member's files too.
+    pub fn extend(&mut self, other: Self) {
+        for (names, more) in [(&mut self.snapshots, other.snapshots), (&mut self.logs, other.logs)]
+        {
+            names.extend(more);
+            names.sort_unstable();
+        }
+        self.last_logged = self.last_logged.max(other.last_logged);
+    }
+
     /// Whether `now` has nothing that this lacks. Files may have been removed.
     pub fn covers(&self, now: &Self) -> bool {
         let all_in = |now: &[u64], then: &[u64]| now.iter().all(|n| then.binary_search(n).is_ok());

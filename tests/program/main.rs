@@ -3,7 +3,9 @@
 //! The tests in `root` need a loop device, and run with `--ignored`.
 
 mod client;
+mod cluster;
 mod crashes;
+mod ensemble;
 #[path = "../forge/mod.rs"]
 mod forge;
 mod harness;

@@ -11,10 +11,10 @@ use crate::forge::zookeeper::*;
 use crate::harness::Home;
 use crate::tools::{Follower, assert_says, flip_a_bit};
 
-const SESSION: u64 = 0x0100_0015_e8a9_0000;
+pub const SESSION: u64 = 0x0100_0015_e8a9_0000;
 /// What Java derives from that id.
-const PASSWORD: u128 = 0xfd44b23c46dfb3cda3c0b760ffbf35cb;
-const LOGS: [&str; 2] = ["data/version-2/log.1", "data/version-2/log.7"];
+pub const PASSWORD: u128 = 0xfd44b23c46dfb3cda3c0b760ffbf35cb;
+pub const LOGS: [&str; 2] = ["data/version-2/log.1", "data/version-2/log.7"];
 
 /// Zxids 1 to 12, with every kind of node.
 fn history() -> Vec<Txn> {
@@ -40,7 +40,7 @@ fn history() -> Vec<Txn> {
 }
 
 /// A `dataDir` with an empty snapshot and that history in two logs.
-fn zookeeper(settings: &str) -> Home {
+pub fn zookeeper(settings: &str) -> Home {
     let (home, txns) = (Home::new(settings), history());
     fs::create_dir_all(home.data.join("version-2")).unwrap();
     home.write("data/version-2/snapshot.0", snapshot(&[], &built_in()));

@@ -21,7 +21,7 @@ const SECURE: &str = "secureClientPort=0\nsecureClientPortAddress=127.0.0.1\n\
     ssl.keyStore.location=keys\nssl.keyStore.password=hunter2\n\
     ssl.trustStore.location=trust\nssl.trustStore.password=hunter2";
 
-struct Authority(CertifiedIssuer<'static, KeyPair>);
+pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
 struct Identity {
     certificate: rcgen::Certificate,
@@ -29,7 +29,7 @@ struct Identity {
 }
 
 impl Authority {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
@@ -47,9 +47,14 @@ impl Authority {
     /// A home whose server has a certificate from this authority, and trusts it.
     fn home(&self, settings: &str) -> Home {
         let home = Home::new(&format!("{SECURE}\n{settings}"));
+        self.equip(&home);
+        home
+    }
+
+    /// Writes the files `keys` and `trust`.
+    pub fn equip(&self, home: &Home) {
         home.write("keys", self.issue("server").pem());
         home.write("trust", self.0.pem());
-        home
     }
 
     async fn connect(&self, address: &str, identity: Option<&Identity>) -> Result<Client, Error> {

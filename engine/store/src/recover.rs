@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use treering_format::names::FileName;
 use treering_format::quorum::Entry;
 use treering_format::snapshot::Scope;
-use treering_log::disk::Lock;
+use treering_log::disk::{Directory, Lock};
 use treering_log::{
     Error as LogError, Identity, LogId, LogState, Reader, Recovery, Scanner, Writer,
 };
@@ -134,6 +134,11 @@ impl Dirs {
     }
 }
 
+/// The identity of the log in `dir`, if that is a cluster member's.
+pub(crate) fn member_identity(dir: &Directory) -> Option<Identity> {
+    Some(Reader::salvage(dir, u64::MAX).ok()?.identity()).filter(|identity| identity.replicated)
+}
+
 /// A store that is ready for writing.
 pub(crate) struct Opened<M> {
     pub rebuilt: Rebuilt<M>,
@@ -240,12 +245,15 @@ pub struct Merged<M> {
 }
 
 /// Folds the log of a store that is not running into a new snapshot. Nothing is removed.
+/// Of a cluster member's log, it takes what the member knows to be committed.
 pub fn merge<M: StateMachine>(dir: impl AsRef<Path>, options: &Options) -> Result<Merged<M>> {
     let dirs = options.dirs(&dir);
     if Scanner::segments(&dirs.log)?.is_empty() {
         return Err(LogError::NoLog(dirs.log.path().into()).into());
     }
-    let (rebuilt, recovery, lock) = recover::<M>(dir.as_ref(), options, None)?;
+    let (member, options) = (member_identity(&dirs.log), &mut options.clone());
+    options.log.replicated |= member.is_some();
+    let (rebuilt, recovery, lock) = recover::<M>(dir.as_ref(), options, member)?;
     let snapshot = dirs.snapshots.path_of(FileName::Snapshot(rebuilt.last.index));
     if rebuilt.transactions == 0 && rebuilt.unusable.is_empty() {
         return Ok(Merged { rebuilt, snapshot });
@@ -253,7 +261,8 @@ pub fn merge<M: StateMachine>(dir: impl AsRef<Path>, options: &Options) -> Resul
     // Resuming makes the log's tail durable, as all that a snapshot shows must be.
     let Opened { rebuilt, mut log, lock: _lock } =
         resume(dir.as_ref(), options, rebuilt, recovery, lock)?;
-    snapshot::write_whole(&dirs, log.identity(), &rebuilt.machine, (rebuilt.last, &[]), options)?;
+    let through = (rebuilt.last, &rebuilt.membership[..]);
+    snapshot::write_whole(&dirs, log.identity(), &rebuilt.machine, through, options)?;
     log.drain((options.log.platform.clock)())?;
     Ok(Merged { rebuilt, snapshot })
 }

@@ -46,8 +46,12 @@ pub enum Error {
     WrongKind { path: PathBuf, is: &'static str, needed: &'static str },
     #[error("{} holds {}, which only the program that wrote it can rebuild", .0.display(), .1)]
     NotATree(PathBuf, Contents),
-    #[error("{} is one member's share of a replicated log, which cannot be replayed alone", .0.display())]
-    Replicated(PathBuf),
+    #[error(
+        "{} is a cluster member's, and repairs itself from the others when it starts; if they are \
+         gone for good, add --out NEW_DIR",
+        .0.display()
+    )]
+    Member(PathBuf),
     #[error("zxid {wanted:#x} is past the end of the log, which is zxid {last:#x}")]
     AfterTheEnd { wanted: u64, last: u64 },
     #[error(

@@ -92,6 +92,9 @@ impl Source {
     ) -> Result<Repaired, E> {
         let _locks = match (out, &self.kind) {
             (Some(out), _) => self.check_vacant(out).map(|()| Vec::new()),
+            (None, Kind::Store(dirs)) if crate::recover::member_identity(&dirs.log).is_some() => {
+                Err(Error::Member(self.path.clone()))
+            }
             (None, Kind::Store(dirs)) => lock(dirs),
             (None, _) => Err(self.is_not("--out, since only treering's own files are changed")),
         }?;

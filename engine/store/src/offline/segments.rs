@@ -12,6 +12,7 @@ use treering_log::disk::{Directory, Handle};
 use treering_log::{Entry, Error as LogError, Record, Scanned, Scanner, Tailer};
 
 use super::{Change, Error, LogFile, Span, Stamp, Step, Unit, Walk, Walked};
+use crate::recover::member_identity;
 use crate::transactions;
 use crate::tree::with_zxids;
 
@@ -31,7 +32,9 @@ pub(super) fn walk<E: From<Error>>(
     let starts_in_time = |&sequence: &u64| {
         Scanner::open_at(dir, sequence).is_ok_and(|at| at.header().first_index <= walk.first_entry)
     };
-    let start = (walk.first_entry > 0).then(segments).transpose()?;
+    // In a member's log, a later segment may withdraw entries.
+    let start =
+        (walk.first_entry > 0 && member_identity(dir).is_none()).then(segments).transpose()?;
     let start = start.and_then(|all| all.into_iter().rfind(starts_in_time));
     let mut reached = start.map_or(0, |start| start - 1);
     while let Some(sequence) = segments()?.into_iter().find(|&sequence| sequence > reached) {

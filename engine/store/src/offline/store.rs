@@ -91,6 +91,7 @@ impl History for StoreHistory<'_> {
         let snapshots = snapshot::list(&self.dirs.snapshots)?;
         let walk =
             Walk { first_entry: state.cursor.entry + 1, ..Walk::CHECKSUMS.within(0..=until) };
+        let mut last_change = 0;
         // Damage whose extent is not known. It has cost nothing if the entries carry on after it.
         let mut suspect: Option<Box<Fault>> = None;
         let hole = |suspect: Option<_>, cursor: &Cursor| {
@@ -103,6 +104,7 @@ impl History for StoreHistory<'_> {
                 Step::Transaction { txn, stored: Some((index, bytes)) } => {
                     (index, Some((txn, bytes)))
                 }
+                Step::Record(Scanned { withdrawn: true, .. }) => return Ok(()),
                 Step::Record(Scanned { record: Record::Entry { .. }, index, .. }) => (index, None),
                 Step::Fault(fault) if fault.last_entry().is_some() => {
                     return Err(Error::Damaged(fault));
@@ -122,11 +124,18 @@ impl History for StoreHistory<'_> {
                     Fault::new(log, None, flaw).losing(Unit::Zxid, Some(txn.zxid), Some(txn.zxid))
                 })?;
                 (state.cursor.zxid, state.time) = (txn.zxid, Some(txn.time));
-                state.replayed += 1;
+                (state.replayed, last_change) = (state.replayed + 1, index);
             }
             state.cursor.entry = index;
             Ok(())
         })?;
+        let is_member = self.identity.is_some_and(|identity| identity.replicated);
+        if is_member && walked.end.is_some_and(|end| end.committed.index < last_change) {
+            state.notes.push(
+                "this includes the member's last entries, which it did not know to be committed"
+                    .into(),
+            );
+        }
         let seen = walked.newest().map_or(0, |stamp| stamp.number).max(state.cursor.zxid);
         match (walked.end.map(|end| end.last.index), suspect) {
             _ if state.cursor.zxid == until => {}
@@ -154,14 +163,11 @@ impl History for StoreHistory<'_> {
     }
 }
 
-/// Fails unless the log at `path` holds a tree, and every entry in it is committed.
+/// Fails unless the log at `path` holds a tree.
 pub(super) fn check_is_rebuildable(path: &Path, identity: Identity) -> Result<()> {
-    match identity {
-        Identity { contents, .. } if contents != CONTENTS => {
-            Err(Error::NotATree(path.into(), contents))
-        }
-        Identity { replicated: true, .. } => Err(Error::Replicated(path.into())),
-        _ => Ok(()),
+    match identity.contents {
+        CONTENTS => Ok(()),
+        other => Err(Error::NotATree(path.into(), other)),
     }
 }
 

@@ -15,26 +15,33 @@ use crate::offline::{Error, Fault, Kind, Point, Result, Source, State, Walk, for
 use crate::{Options, snapshot};
 
 impl Source {
-    /// Makes `out` a data directory with ZooKeeper's latest state. It is the same history, so
-    /// sessions and zxids carry on.
-    pub fn import(&self, out: &Path) -> Result<State> {
+    /// Makes `out` a data directory with the latest state that this ZooKeeper has, or that any of
+    /// `peers` in its ensemble has. It is the same history, so sessions and zxids carry on.
+    pub fn import(&self, peers: &[Source], out: &Path) -> Result<State> {
+        self.check_vacant(out)?;
+        let (mut newest, mut origin) = self.load_for_import()?;
+        for peer in peers {
+            // The zxid starts with the epoch, so this is the order that ZooKeeper elects by.
+            let (state, of_peer) = peer.load_for_import()?;
+            newest = if state.tree.zxid() > newest.tree.zxid() { state } else { newest };
+            origin.extend(of_peer);
+        }
+        let identity = self.next_identity()?;
+        self.found(out, &self.options_for_a_copy(), &newest.tree, (identity, Some(&origin)))?;
+        Ok(newest)
+    }
+
+    fn load_for_import(&self) -> Result<(State, Origin)> {
         let Kind::ZooKeeper(home) = &self.kind else {
             return Err(self.is_not("ZooKeeper's data directory"));
         };
-        self.check_vacant(out)?;
         let (mut state, origin, is_still) = self.load(home)?;
         if !is_still {
             state
                 .notes
                 .push("ZooKeeper is still writing, and its later writes are left out".into());
         }
-        self.found(
-            out,
-            &self.options_for_a_copy(),
-            &state.tree,
-            (self.next_identity()?, Some(&origin)),
-        )?;
-        Ok(state)
+        Ok((state, origin))
     }
 
     /// ZooKeeper's state, how far its files went, and whether they stood still meanwhile.
