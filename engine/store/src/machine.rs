@@ -26,6 +26,9 @@ pub trait StateMachine: Default + Send + Sync + 'static {
     /// cannot be a transaction. Report an ordinary refusal through the output.
     fn apply(&mut self, txn: &[u8], scope: Scope<'_>) -> Result<Self::Output, Malformed>;
 
+    /// Is shown the transactions that a replay will apply next, so that it can fetch what they need.
+    fn foresee<'a>(&self, _txns: impl Iterator<Item = &'a [u8]>) {}
+
     /// Appends the state from the key `from` on to `out`, until that holds about `budget` bytes.
     /// Returns the first key that was left out, or `None` at the end. The first key of all is empty.
     fn capture(&self, from: &[u8], budget: usize, out: &mut Vec<u8>) -> Option<Vec<u8>>;

@@ -12,7 +12,7 @@ use treering_log::{
 
 use crate::engine::apply_entry;
 use crate::snapshot::{self, Snapshot};
-use crate::{Dirs, Error, Malformed, Options, Result, StateMachine};
+use crate::{Dirs, Error, Malformed, Options, Result, StateMachine, transactions};
 
 /// A state, and how it was arrived at.
 #[derive(Default)]
@@ -62,8 +62,11 @@ pub fn rebuild<M: StateMachine>(
                 Ok((entry.id, 0, 0))
             }
             Some(entry) if entry.kind != Entry::TRANSACTIONS => Ok((entry.id, 0, 0)),
-            Some(entry) => apply_entry(&mut rebuilt.machine, entry.data, Scope::All, |_, _| ())
-                .map(|transactions| (entry.id, transactions, entry.data.len())),
+            Some(entry) => {
+                rebuilt.machine.foresee(transactions(entry.data).flatten());
+                apply_entry(&mut rebuilt.machine, entry.data, Scope::All, |_, _| ())
+                    .map(|transactions| (entry.id, transactions, entry.data.len()))
+            }
             None if last.is_some() => Err(Malformed::Truncated),
             None => return reaches(reader.scanner().state().last.index).map(|()| rebuilt),
         };

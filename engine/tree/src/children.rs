@@ -11,6 +11,7 @@ use std::ops::Bound::{Excluded, Included, Unbounded};
 use foldhash::fast::FixedState;
 
 use crate::Node;
+use crate::foresee::touch;
 
 const RUN: usize = 128;
 /// Runs grow by this many nodes at most, so that little room is idle.
@@ -98,6 +99,17 @@ impl Children {
     pub fn get_mut(&mut self, name: &[u8]) -> Option<&mut Node> {
         let (_, run) = self.run_mut(name);
         run.find(name).map(|at| &mut run.nodes[at])
+    }
+
+    /// The nodes that looking up each name in its family might compare, found a step at a time.
+    pub fn suspects<'a>(lookups: impl Iterator<Item = (&'a Self, &'a [u8])>) -> Vec<&'a Node> {
+        let runs: Vec<_> = lookups.map(|(family, name)| (family.run(name), tag(name))).collect();
+        runs.iter().for_each(|(run, _)| touch(&run.tags));
+        let mut suspects = Vec::with_capacity(2 * runs.len());
+        for (run, tag) in runs {
+            suspects.extend(memchr::memchr_iter(tag, &run.tags).map(|at| &run.nodes[at]));
+        }
+        suspects
     }
 
     /// Adds `node`, or gives it back if its name is taken.

@@ -12,6 +12,7 @@ mod children;
 mod decide;
 mod diff;
 mod expiry;
+mod foresee;
 mod history;
 mod ledger;
 mod loose;

@@ -113,6 +113,10 @@ impl Node {
         self.branch.as_mut()?.children.get_mut(name)
     }
 
+    pub(crate) fn offspring(&self) -> Option<&Children> {
+        self.branch.as_ref().map(|branch| &branch.children)
+    }
+
     pub(crate) fn child_count(&self) -> usize {
         self.branch.as_ref().map_or(0, |branch| branch.children.len())
     }

@@ -104,7 +104,7 @@ impl Dump {
                     tell("the server has purged part of the log before it was printed")
                 }
                 Step::Idle => self.lines.flush()?,
-                Step::Transaction { .. } | Step::Digest(_) => {}
+                Step::Entry(_) | Step::Transaction { .. } | Step::Digest(_) => {}
             }
             Ok(())
         })?;

@@ -177,6 +177,7 @@ impl<'a, E: From<Error>, V: FnMut(Step<'_>) -> Result<(), E>> Walker<'a, V> {
             Record::Entry { kind: Framed::ENTRY_KIND, data, .. }
                 if is_tree && !scanned.withdrawn =>
             {
+                (self.visit)(Step::Entry(data))?;
                 for bytes in transactions(data) {
                     let outcome = match bytes {
                         Ok(_) if self.is_done => break,

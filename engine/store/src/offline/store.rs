@@ -101,6 +101,10 @@ impl History for StoreHistory<'_> {
         };
         let walked = segments::walk(&self.dirs.log, &walk, |step| {
             let (index, txn) = match step {
+                Step::Entry(entry) => {
+                    state.tree.foresee(transactions(entry).flatten());
+                    return Ok(());
+                }
                 Step::Transaction { txn, stored: Some((index, bytes)) } => {
                     (index, Some((txn, bytes)))
                 }

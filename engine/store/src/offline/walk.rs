@@ -51,6 +51,8 @@ impl Walk {
 
 /// What is met on the way through a log.
 pub enum Step<'a> {
+    /// An entry of our own log starts, whose transactions are reported next.
+    Entry(&'a [u8]),
     /// A transaction of a tree starts.
     Transaction {
         /// Its zxid, time and session.

@@ -33,6 +33,10 @@ impl StateMachine for Tree {
         Tree::apply(self, txn, scope)
     }
 
+    fn foresee<'a>(&self, txns: impl Iterator<Item = &'a [u8]>) {
+        Tree::foresee(self, txns);
+    }
+
     fn capture(&self, from: &[u8], budget: usize, out: &mut Vec<u8>) -> Option<Vec<u8>> {
         Tree::capture(self, from, budget, out)
     }
