@@ -34,17 +34,33 @@ struct Speaker {
     credentials: Credentials,
 }
 
+/// One batch from a follower, as far as it has been decided.
+pub(crate) struct Forwarded<'a> {
+    follower: MemberId,
+    pub undecided: &'a [u8],
+    speaker: Speaker,
+    pub answers: Vec<u8>,
+}
+
+impl<'a> Forwarded<'a> {
+    pub fn new(follower: MemberId, asks: &'a [u8]) -> Self {
+        Self { follower, undecided: asks, speaker: Speaker::default(), answers: Vec::new() }
+    }
+}
+
 impl Clients {
-    /// Returns the answers. The inner error is the follower's, and the outer one ends the server.
+    /// Stops early if the engine gets backlogged, since a short request can make a long transaction.
+    /// The inner error is the follower's, and the outer one ends the server.
     pub fn decide_for(
         &mut self,
-        follower: MemberId,
-        asks: &[u8],
+        Forwarded { follower, undecided, speaker, answers }: &mut Forwarded<'_>,
         keeper: &mut Keeper,
         now: Now,
-    ) -> Result<Result<Vec<u8>, Malformed>> {
-        let (mut answers, mut reply, mut speaker) = (Vec::new(), Vec::new(), Speaker::default());
-        for ask in Ask::decode_all(asks) {
+    ) -> Result<Result<(), Malformed>> {
+        let (mut asks, mut reply) = (Ask::decode_all(undecided), Vec::new());
+        while !keeper.engine.is_backlogged()
+            && let Some(ask) = asks.next()
+        {
             reply.clear();
             let (awaited, then) = match ask {
                 Err(malformed) => return Ok(Err(malformed)),
@@ -57,7 +73,7 @@ impl Clients {
                     };
                     let identities = identities.into_iter().filter_map(known).collect();
                     let credentials = Credentials { is_super, address, identities };
-                    speaker = Speaker { place: (follower, serial), session, credentials };
+                    *speaker = Speaker { place: (*follower, serial), session, credentials };
                     continue;
                 }
                 Ok(Ask::Heard { session, timeout_ms }) => {
@@ -70,12 +86,13 @@ impl Clients {
                     self.greet_for(speaker.place, body, keeper, now, &mut reply)?
                 }
                 Ok(Ask::Request(body)) => {
-                    self.request_for(&speaker, body, keeper, now, &mut reply)?
+                    self.request_for(speaker, body, keeper, now, &mut reply)?
                 }
             };
-            Answer { reply: &reply, awaited, then }.encode(&mut answers);
+            Answer { reply: &reply, awaited, then }.encode(answers);
         }
-        Ok(Ok(answers))
+        *undecided = asks.rest();
+        Ok(Ok(()))
     }
 
     fn greet_for(
@@ -133,6 +150,8 @@ impl Clients {
             }
             _ => Code::Unimplemented,
         };
-        Ok((refuse(header.xid, code, reply), Then::Close))
+        refuse(header.xid, code, reply);
+        // The end of a session is not final until it is committed.
+        Ok((keeper.tree().decided_zxid(), Then::Close))
     }
 }

@@ -34,6 +34,7 @@ use crate::Config;
 use crate::stats::Stats;
 pub(crate) use connection::{Connection, Phase};
 use downlink::Downlink;
+pub(crate) use downlink::Forwarded;
 pub(crate) use intake::EARLY_FLUSH_BYTES;
 use pressure::Pressure;
 pub(crate) use service::Service;

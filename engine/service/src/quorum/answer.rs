@@ -11,9 +11,9 @@ use treering_format::quorum::{MemberId, Refusal, Report, Request, Response};
 use treering_store::snapshot::Incoming;
 
 use super::Node;
+use super::appends::PIPELINE;
 use super::link::Link;
 use super::machine::{SnapshotFile, describe};
-use super::peer::PIPELINE;
 use super::types::{our_id, our_vote, raft_entry, raft_id, raft_vote};
 
 fn stopping(_: impl Sized) -> Refusal {
@@ -104,6 +104,7 @@ impl Node {
             (Request::Join, Some(from)) => self.admit(from).await.map(|()| Response::Done)?,
             (Request::Barrier, Some(from)) => {
                 self.require_member(from)?;
+                self.note_follower(from);
                 let (reign, zxid) = self.barrier().await?;
                 Response::Reached { reign, zxid }
             }

@@ -17,7 +17,7 @@ use super::Node;
 use super::audit::Auditor;
 use super::shared::State;
 use super::types::{Proposal, our_id};
-use crate::client::Service;
+use crate::client::{Forwarded, Service};
 
 /// How much must have been decided to propose it beside none, one, two or more entries that are not
 /// applied yet. Overlapping hides latency, but each entry costs every member processor time.
@@ -33,6 +33,7 @@ impl Node {
         tokio::select! {
             biased;
             _ = self.reign(term) => {}
+            never = self.give_way_when_unfit() => match never {},
             () = async {
                 while self.renew_lease() {
                     sleep(self.shared.times.heartbeat).await;
@@ -59,7 +60,7 @@ impl Node {
         let blank = self.raft.write_blank().await.ok()?;
         (our_id(blank.log_id).term == term).then_some(())?;
         let opened = self.shared.try_change(|state| {
-            (state.followers, state.diverged) = Default::default();
+            state.diverged.clear();
             state.station.keeper.lead(state.station.now())
         });
         let reign = opened.ok()?;
@@ -75,7 +76,6 @@ impl Node {
                 () = self.shared.until(|state| state.service() != service) => None,
                 _ = self.run_errands(None) => None,
                 never = self.steward() => match never {},
-                never = self.give_way_when_unfit() => match never {},
             }
         };
         tokio::select! {
@@ -127,21 +127,36 @@ impl Node {
         asks: &[u8],
         audits: &[Audit],
     ) -> Result<Response, Refusal> {
-        self.shared
-            .until(|state| !state.engine().is_backlogged() || state.require_reign(reign).is_err())
-            .await;
-        self.shared.read(|state| state.require_reign(reign))?;
-        let decided = self.shared.try_change(|state| {
-            let (now, station) = (state.station.now(), &mut state.station);
-            state.followers.insert(follower, now.instant);
-            station.clients.decide_for(follower, asks, &mut station.keeper, now)
-        });
-        let answers = decided.map_err(|_| Refusal::Stopping)?;
-        let answers = answers.map_err(|cause| Refusal::Invalid(cause.to_string()))?;
-        Ok(self.shared.change(|state| {
+        self.note_follower(follower);
+        let mut batch = Forwarded::new(follower, asks);
+        while !batch.undecided.is_empty() {
+            self.shared
+                .until(|state| {
+                    !state.engine().is_backlogged() || state.require_reign(reign).is_err()
+                })
+                .await;
+            self.shared.read(|state| state.require_reign(reign))?;
+            let decided = self.shared.try_change(|State { station, .. }| {
+                let now = station.now();
+                station.clients.decide_for(&mut batch, &mut station.keeper, now)
+            });
+            let decided = decided.map_err(|_| Refusal::Stopping)?;
+            decided.map_err(|cause| Refusal::Invalid(cause.to_string()))?;
+        }
+        self.shared.change(|state| {
+            state.require_reign(reign)?;
             let has_diverged = state.compare_audits(follower, audits);
-            Response::Decided { answers, zxid: state.tree().zxid(), has_diverged }
-        }))
+            Ok(Response::Decided {
+                answers: batch.answers,
+                zxid: state.tree().zxid(),
+                has_diverged,
+            })
+        })
+    }
+
+    /// Only a follower that is fit to serve asks its leader for anything.
+    pub(super) fn note_follower(&self, follower: MemberId) {
+        self.shared.change(|state| state.followers.insert(follower, state.now()));
     }
 
     /// A leader whose disk is full or stalled would hold up a majority that could go on.
@@ -163,9 +178,16 @@ impl Node {
 
     /// The voters among them. The operator's count of them all is brought up to date.
     fn followers_in_touch(&self) -> Vec<MemberId> {
+        let times = self.shared.times;
+        let answered =
+            |id: &MemberId| self.metrics(|metrics| *metrics.heartbeat.as_ref()?.get(id)?);
         self.shared.change(|state| {
+            // One that a stalled leader keeps waiting asks again only after a tick.
             let now = state.now();
-            state.followers.retain(|_, heard| now < *heard + self.shared.times.election);
+            state.followers.retain(|id, asked| {
+                now < *asked + 2 * times.tick
+                    && answered(id).is_some_and(|at| at.elapsed() < times.election)
+            });
             let voters = self.raft.voter_ids().filter(|id| state.followers.contains_key(id));
             let voters: Vec<_> = voters.collect();
             state.station.clients.in_touch = (voters.len(), state.followers.len() - voters.len());

@@ -1,16 +1,15 @@
 //! Making and taking links. Each is authenticated, and is to the right member of the right cluster.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::convert::Infallible;
 use std::net::{IpAddr, Ipv4Addr};
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use rustls::pki_types::{CertificateDer, ServerName};
-use tokio::sync::Semaphore;
+use tokio::sync::oneshot;
 use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep};
 use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
@@ -23,7 +22,7 @@ use crate::config::Ensemble;
 use crate::ports::ACCEPT_RETRY;
 
 /// How many links may be on their way in at once.
-const MAX_HANDSHAKES: usize = 32;
+const MAX_HANDSHAKES: usize = 64;
 /// The same complaint is not made again within this long.
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(60);
 const MAX_COMPLAINTS: usize = 100;
@@ -127,17 +126,24 @@ impl Links {
         self: &Rc<Self>,
         serve: impl AsyncFn(Link) + Clone + 'static,
     ) -> Infallible {
-        let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
+        // Dropping one ends its handshake. The oldest gives way, so idle strangers block nobody.
+        let mut handshakes = VecDeque::<oneshot::Sender<()>>::new();
         loop {
-            let permit = handshakes.clone().acquire_owned().await;
             let Ok(stream) = self.network.accept().await else {
                 sleep(ACCEPT_RETRY).await;
                 continue;
             };
-            let (links, serve) = (self.clone(), serve.clone());
+            let (links, serve, (handshake, ousted)) =
+                (self.clone(), serve.clone(), oneshot::channel());
+            handshakes.retain(|handshake| !handshake.is_closed());
+            handshakes.push_back(handshake);
+            handshakes.drain(..handshakes.len().saturating_sub(MAX_HANDSHAKES));
             spawn_local(async move {
-                let admitted = within(links.times.election, links.admit(stream)).await;
-                drop(permit);
+                let admitted = tokio::select! {
+                    biased;
+                    admitted = within(links.times.election, links.admit(stream)) => admitted,
+                    _ = ousted => return,
+                };
                 match admitted {
                     Ok(link) => serve(link).await,
                     Err(error) => links.note(format_args!("a link to this member"), &error),

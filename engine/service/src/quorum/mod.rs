@@ -1,11 +1,12 @@
 //! One member of a cluster. Consensus is openraft's, over our own log and snapshots.
 //!
 //! It all runs on the thread that has the clients and the tree, so a write still has no hand-off.
-//! Follow one from a follower's `client::uplink` through `follow`, `lead`, `log_store` and `peer`,
+//! Follow one from a follower's `client::uplink` through `follow`, `lead`, `log_store` and `appends`,
 //! and at each member through `answer` and `log_store` again.
 
 mod admin;
 mod answer;
+mod appends;
 mod audit;
 mod follow;
 mod formation;

@@ -211,6 +211,9 @@ fn raft_config(times: Times) -> openraft::Config {
         election_timeout_min: millis(times.election / 2),
         election_timeout_max: millis(times.election),
         enable_pre_vote: Some(true),
+
+        // A member that was put back from a copy, against advice, at least catches up.
+        allow_log_reversion: Some(true),
         // The engine says when to snapshot and what to purge.
         snapshot_policy: SnapshotPolicy::Never,
         max_in_snapshot_log_to_keep: u64::MAX,

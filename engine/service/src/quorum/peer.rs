@@ -1,10 +1,9 @@
 //! Another member, as openraft calls on it.
 
-use std::pin::pin;
 use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
-use futures_util::stream::{self, Fuse, LocalBoxStream};
+use futures_util::stream::{self, LocalBoxStream};
 use futures_util::{Stream, StreamExt};
 use openraft::RaftNetworkFactory;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
@@ -12,26 +11,23 @@ use openraft::network::{
     Backoff, NetBackoff, NetSnapshot, NetStreamAppend, NetTransferLeader, NetVote, RPCOption,
 };
 use openraft::raft::{
-    AppendEntriesRequest, AppendError, AppendResult, ConflictHint, SnapshotResponse,
-    TransferLeaderRequest, TransferLeaderResponse, VoteRequest, VoteResponse,
+    AppendEntriesRequest, AppendResult, SnapshotResponse, TransferLeaderRequest,
+    TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::type_config::alias::{SnapshotOf, VoteOf};
-use tokio::time::{Instant, sleep_until};
 use treering_format::quorum::{Member, MemberId, Refusal, Request, Response};
 use treering_store::log::disk::Handle;
 
+use super::appends::{APPEND_TICKS, Appends};
 use super::link::{Link, LinkError};
 use super::links::Links;
 use super::machine::SnapshotFile;
 use super::shared::Shared;
-use super::types::{Types, our_entry, our_id, our_vote, raft_id, raft_vote};
+use super::types::{Types, our_id, our_vote, raft_id, raft_vote};
 
-/// How many requests may be outstanding on one link.
-pub(super) const PIPELINE: usize = 32;
 const SNAPSHOT_PIECE: usize = 1 << 20;
-/// A member may take this many ticks to load a snapshot, or to take or answer an append.
+/// A member may take this many ticks to load a snapshot.
 const LOAD_TICKS: u32 = 300;
-const APPEND_TICKS: u32 = 5;
 
 #[derive(Clone)]
 pub(super) struct Peers {
@@ -195,84 +191,17 @@ impl NetStreamAppend<Types> for Peer {
     {
         Box::pin(async move {
             let link = self.link().await?;
-            let appends = Appends {
-                peer: self,
-                link,
-                input: input.fuse(),
-                outstanding: 0,
-                moved: Instant::now(),
-            };
-            let results = stream::unfold(Some(appends), async |appends| {
-                let mut appends = appends?;
+            let appends = Appends::new(link, input, self.peers.links.times);
+            let results = stream::unfold(Some((appends, &mut self.idle)), async |going| {
+                let (mut appends, idle) = going?;
                 let Some(result) = appends.next().await.transpose() else {
-                    appends.peer.idle = Some(appends.link);
+                    *idle = Some(appends.link);
                     return None;
                 };
                 let goes_on = matches!(result, Ok(Ok(_)));
-                Some((result.map_err(Into::into), goes_on.then_some(appends)))
+                Some((result.map_err(Into::into), goes_on.then_some((appends, idle))))
             });
             Ok(results.boxed_local())
         })
     }
-}
-
-/// Appends that are sent without waiting for the responses to earlier ones.
-struct Appends<'a, S> {
-    peer: &'a mut Peer,
-    link: Link,
-    input: Fuse<S>,
-    outstanding: usize,
-    /// When the last response came, or the link last had none to wait for.
-    moved: Instant,
-}
-
-impl<S: Stream<Item = AppendEntriesRequest<Types>> + Unpin> Appends<'_, S> {
-    async fn next(&mut self) -> Result<Option<AppendResult<Types>>, LinkError> {
-        let times = self.peer.peers.links.times;
-        let mut patience = APPEND_TICKS * times.tick;
-        while self.outstanding > 0 || !self.input.is_done() {
-            let silence = pin!(sleep_until(self.moved + patience));
-            tokio::select! {
-                biased;
-                response = self.link.receive() => {
-                    self.outstanding = self.outstanding.checked_sub(1).ok_or(LinkError::UNEXPECTED)?;
-                    self.moved = Instant::now();
-                    return result_of(response?).map(Some).ok_or(LinkError::UNEXPECTED);
-                }
-                append = self.input.next(), if self.outstanding < PIPELINE && !self.input.is_done() => {
-                    let Some(append) = append else { continue };
-                    if self.outstanding == 0 {
-                        self.moved = Instant::now();
-                        // No other heartbeat is sent while one is outstanding.
-                        patience = if append.entries.is_empty() { times.election } else { patience };
-                    }
-                    self.link.send(&request_for(append), patience).await?;
-                    self.outstanding += 1;
-                }
-                () = silence, if self.outstanding > 0 => return Err(LinkError::Silent),
-            }
-        }
-        Ok(None)
-    }
-}
-
-fn request_for(append: AppendEntriesRequest<Types>) -> Request {
-    Request::Append {
-        vote: our_vote(&append.vote),
-        previous: our_id(append.prev_log_id),
-        committed: our_id(append.leader_commit),
-        entries: append.entries.into_iter().map(our_entry).collect(),
-    }
-}
-
-fn result_of(response: Response) -> Option<AppendResult<Types>> {
-    Some(match response {
-        Response::Appended(last) => Ok(raft_id(last)),
-        Response::HigherVote(vote) => Err(AppendError::HigherVote(raft_vote(vote))),
-        Response::Conflict { at, hint } => Err(AppendError::Conflict {
-            log_id: raft_id(at)?,
-            hint: hint.map(|ids| ConflictHint::new(ids.into_iter().filter_map(raft_id).collect())),
-        }),
-        _ => return None,
-    })
 }

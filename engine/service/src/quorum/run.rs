@@ -97,8 +97,19 @@ async fn take_turns(
             }
             () = shared.work.notified() => {}
             () = &mut alarm => {}
+            never = linger(shared.linger_until(now)) => match never {},
         }
     }
+}
+
+/// Keeps the runtime looking at its sockets without a sleep.
+async fn linger(until: Option<Instant>) -> Infallible {
+    while until.is_some_and(|until| Instant::now() < until) {
+        // Whoever is waited for may be waiting for this very core.
+        std::thread::yield_now();
+        yield_now().await;
+    }
+    std::future::pending().await
 }
 
 /// While there is no store, monitors are told so and clients are turned away. Returns when stopped.

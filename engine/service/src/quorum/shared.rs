@@ -55,7 +55,7 @@ pub(super) struct State {
     electing_since: Option<Instant>,
     /// The proposal that openraft has been given, and has not logged yet.
     pub unlogged: Option<Arc<Vec<u8>>>,
-    /// As a leader: when each follower last forwarded, and those whose trees have differed.
+    /// As a leader: when each follower last asked for anything, and those whose trees have differed.
     pub followers: BTreeMap<MemberId, Instant>,
     pub diverged: BTreeSet<MemberId>,
     failure: Option<Error>,
@@ -72,6 +72,7 @@ impl Shared {
             electing_since: None,
             unlogged: None,
             followers: BTreeMap::new(),
+
             diverged: BTreeSet::new(),
             failure: None,
         };
@@ -102,6 +103,11 @@ impl Shared {
         let told = io::Error::other(error.to_string());
         self.change(|state| _ = state.failure.get_or_insert(error));
         told
+    }
+
+    pub fn linger_until(&self, now: Instant) -> Option<Instant> {
+        let station = &mut self.state.borrow_mut().station;
+        station.pace.linger_as_member(station.keeper.tree().zxid(), now)
     }
 
     pub fn take_failure(&self) -> Option<Error> {

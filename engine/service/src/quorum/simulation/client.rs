@@ -68,6 +68,10 @@ pub fn set(path: &str, value: u64) -> Vec<u8> {
     [int(5), text(path), text(value.to_string()), int(-1)].concat()
 }
 
+pub fn fill(path: &str, bytes: usize) -> Vec<u8> {
+    [int(5), text(path), text("0".repeat(bytes)), int(-1)].concat()
+}
+
 pub fn sync() -> Vec<u8> {
     [int(9), text("/")].concat()
 }

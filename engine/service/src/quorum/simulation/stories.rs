@@ -279,6 +279,22 @@ fn a_leader_whose_disk_stalls_is_replaced_and_those_who_kept_in_touch_keep_their
 }
 
 #[test]
+fn a_leader_whose_disk_stalls_under_a_flood_is_replaced_too() {
+    let (mut world, leader, followers) = three(0);
+    world.write(leader, "/oak");
+    let mut flooders = [(); 4].map(|()| world.connect(leader, Session::default()));
+    world.host(leader).disk.borrow().stall(true);
+    for flooder in &mut flooders {
+        (0..6).for_each(|_| flooder.send(fill("/oak", 1_000_000)));
+    }
+    world.wait_until("it decides no more", |world| {
+        world.inspect(leader, |state| state.engine().is_backlogged()).unwrap()
+    });
+    world.wait_for_leader_among(followers);
+    world.write(followers[0], "/elm");
+}
+
+#[test]
 fn a_closed_port_is_news_and_the_election_waits_for_no_timer() {
     for seed in 0..SEEDS {
         let (mut world, leader, followers) = three(seed);
