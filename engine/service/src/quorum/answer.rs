@@ -31,7 +31,7 @@ impl Node {
             Ok(response.unwrap_or_else(Response::Refused).encode().into())
         };
         // However the link ends, the other side makes another.
-        let _ = requests.map(|request| answer(request)).buffered(PIPELINE).forward(responses).await;
+        let _ = requests.map(answer).buffered(PIPELINE).forward(responses).await;
     }
 
     async fn answer(

@@ -167,7 +167,7 @@ fn a_follower_that_has_caught_up_loses_power_at_once_and_then_leads_with_everyth
         world.write(leader, "/precious");
         world.cut_power(late);
         world.wipe(leader);
-        (world.start(late), world.start(other));
+        [late, other].into_iter().for_each(|number| world.start(number));
         world.wait_for_leader_among([late, other]);
         assert!(world.leader() == Some(late) && world.has(other, "/precious"), "seed {seed}");
     }
