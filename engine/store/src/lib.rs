@@ -25,6 +25,7 @@
 mod driver;
 mod engine;
 mod error;
+mod foresight;
 mod machine;
 pub mod offline;
 mod options;

@@ -11,8 +11,9 @@ use treering_log::{
 };
 
 use crate::engine::apply_entry;
+use crate::foresight::Foresight;
 use crate::snapshot::{self, Snapshot};
-use crate::{Dirs, Error, Malformed, Options, Result, StateMachine, transactions};
+use crate::{Dirs, Error, Malformed, Options, Result, StateMachine};
 
 /// A state, and how it was arrived at.
 #[derive(Default)]
@@ -55,6 +56,7 @@ pub fn rebuild<M: StateMachine>(
         return Ok(rebuilt);
     }
     let mut reader = dirs.read_after(covered, &rebuilt.unusable)?;
+    let mut foresight = Foresight::new();
     while last.is_none_or(|last| rebuilt.last.index < last) {
         let replayed = match reader.next_entry()? {
             Some(entry) if entry.kind == Entry::ROSTER => {
@@ -63,7 +65,7 @@ pub fn rebuild<M: StateMachine>(
             }
             Some(entry) if entry.kind != Entry::TRANSACTIONS => Ok((entry.id, 0, 0)),
             Some(entry) => {
-                rebuilt.machine.foresee(transactions(entry.data).flatten());
+                foresight.look_at(entry.data, &rebuilt.machine);
                 apply_entry(&mut rebuilt.machine, entry.data, Scope::All, |_, _| ())
                     .map(|transactions| (entry.id, transactions, entry.data.len()))
             }

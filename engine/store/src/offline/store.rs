@@ -11,6 +11,7 @@ use treering_tree::Tree;
 
 use super::history::{Candidate, Cursor, History, Reach};
 use super::{Error, Fault, Flaw, Result, State, Step, Unit, Walk, Walked, segments};
+use crate::foresight::Foresight;
 use crate::snapshot::{self, Snapshot};
 use crate::{Dirs, Error as StoreError, transactions};
 
@@ -91,7 +92,7 @@ impl History for StoreHistory<'_> {
         let snapshots = snapshot::list(&self.dirs.snapshots)?;
         let walk =
             Walk { first_entry: state.cursor.entry + 1, ..Walk::CHECKSUMS.within(0..=until) };
-        let mut last_change = 0;
+        let (mut last_change, mut foresight) = (0, Foresight::new());
         // Damage whose extent is not known. It has cost nothing if the entries carry on after it.
         let mut suspect: Option<Box<Fault>> = None;
         let hole = |suspect: Option<_>, cursor: &Cursor| {
@@ -102,7 +103,7 @@ impl History for StoreHistory<'_> {
         let walked = segments::walk(&self.dirs.log, &walk, |step| {
             let (index, txn) = match step {
                 Step::Entry(entry) => {
-                    state.tree.foresee(transactions(entry).flatten());
+                    foresight.look_at(entry, &state.tree);
                     return Ok(());
                 }
                 Step::Transaction { txn, stored: Some((index, bytes)) } => {
