@@ -23,6 +23,8 @@ pub enum Error {
     Config { file: PathBuf, causes: Vec<treering_service::ConfigError> },
     #[error(transparent)]
     Offline(#[from] OfflineError),
+    #[error(transparent)]
+    Remote(#[from] crate::remote::Error),
     #[error("{0}")]
     Usage(String),
     #[error("{} is damaged", .0.display())]
@@ -56,6 +58,16 @@ impl From<treering_service::Error> for Error {
 impl Error {
     pub fn is_closed_pipe(&self) -> bool {
         matches!(self, Self::Output(error) if error.kind() == io::ErrorKind::BrokenPipe)
+    }
+
+    /// 1 where the command ran and the answer is bad, and 2 where it could not run.
+    pub fn exit_status(&self) -> u8 {
+        match self {
+            Self::Unhealthy(_) => 1,
+            Self::Remote(error) if error.is_refusal() => 1,
+            _ if self.is_damage() => 1,
+            _ => 2,
+        }
     }
 
     pub fn is_damage(&self) -> bool {

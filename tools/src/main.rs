@@ -11,6 +11,8 @@ mod inspect;
 mod merge;
 mod output;
 mod reconfig;
+#[allow(dead_code, reason = "its first commands are on their way")]
+mod remote;
 mod repair;
 mod serve;
 mod status;
@@ -77,11 +79,7 @@ fn main() -> ExitCode {
     match result {
         Err(error) if !error.is_closed_pipe() => {
             output::tell(&error);
-            ExitCode::from(if error.is_damage() || matches!(error, error::Error::Unhealthy(_)) {
-                1
-            } else {
-                2
-            })
+            ExitCode::from(error.exit_status())
         }
         _ => ExitCode::SUCCESS,
     }
