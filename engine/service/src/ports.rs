@@ -13,7 +13,7 @@ use treering_store::log::disk::Bell;
 use treering_store::tree::Now;
 
 use crate::Result;
-use crate::client::{Clients, Readiness};
+use crate::client::{Door, Readiness, Socket};
 use crate::listener::Bound;
 
 const BELLS: Token = Token(usize::MAX);
@@ -21,6 +21,15 @@ const LISTENERS: Token = Token(usize::MAX - 1);
 const ACCEPTS_PER_TURN: usize = 64;
 /// How long accepting rests after a failure, such as running out of descriptors.
 pub(crate) const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+
+/// Whoever has the connections: a server or a router.
+pub(crate) trait Host {
+    /// What the next connection that is admitted will be known by.
+    fn next_token(&self) -> usize;
+    fn admit(&mut self, socket: Box<dyn Socket>, peer: SocketAddr, is_secure_port: bool, now: Now);
+    fn note_ready(&mut self, token: usize, ready: Readiness);
+    fn door(&mut self) -> &mut Door;
+}
 
 pub(crate) struct Ports {
     poll: Poll,
@@ -53,10 +62,15 @@ impl Ports {
         self.poll.registry().register(&mut SourceFd(&bell), BELLS, Interest::READABLE)
     }
 
+    /// For adding sockets of the host's own.
+    pub fn registry(&self) -> io::Result<Registry> {
+        self.poll.registry().try_clone()
+    }
+
     /// Lets a task of the current runtime wait until there are events.
     #[expect(unsafe_code)]
     pub fn readiness(&self) -> io::Result<AsyncFd<Registry>> {
-        let epoll = self.poll.registry().try_clone()?;
+        let epoll = self.registry()?;
         // SAFETY: the clone owns its descriptor, and keeps that one open until it is dropped.
         Ok(unsafe { AsyncFd::register_with_interest(epoll, tokio::io::Interest::READABLE) }?)
     }
@@ -76,7 +90,7 @@ impl Ports {
     }
 
     /// Tells `clients` of the events and of new connections. Returns how many of theirs were ready.
-    pub fn dispatch(&mut self, clients: &mut Clients, now: Now) -> usize {
+    pub fn dispatch(&mut self, clients: &mut impl Host, now: Now) -> usize {
         let mut ready = 0;
         for event in &self.events {
             match event.token() {
@@ -102,13 +116,13 @@ impl Ports {
     fn accept(
         &self,
         (listener, is_secure): &(TcpListener, bool),
-        clients: &mut Clients,
+        clients: &mut impl Host,
         now: Now,
     ) -> Option<Instant> {
         for _ in 0..ACCEPTS_PER_TURN {
             let admitted = listener.accept().and_then(|(mut socket, peer)| {
                 let (id, interest) =
-                    (clients.connections.vacant_key(), Interest::READABLE | Interest::WRITABLE);
+                    (clients.next_token(), Interest::READABLE | Interest::WRITABLE);
                 socket.set_nodelay(true)?;
                 self.poll.registry().register(&mut socket, Token(id), interest)?;
                 clients.admit(Box::new(socket), peer, *is_secure, now);
@@ -120,6 +134,7 @@ impl Ports {
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
                 Err(error) => {
                     clients
+                        .door()
                         .complain(now.instant, format_args!("cannot accept a connection: {error}"));
                     return Some(now.instant + ACCEPT_RETRY);
                 }

@@ -74,6 +74,34 @@ pub(crate) trait Writer {
     fn text(&mut self, text: &[u8]) -> &mut Self {
         self.int(text.len() as i32).raw(text)
     }
+
+    /// One string, from two pieces.
+    #[inline]
+    fn joined(&mut self, [start, end]: [&[u8]; 2]) -> &mut Self {
+        self.int((start.len() + end.len()) as i32).raw(start).raw(end)
+    }
+
+    #[inline]
+    fn data(&mut self, data: Option<&[u8]>) -> &mut Self {
+        match data {
+            Some(data) => self.text(data),
+            None => self.int(-1),
+        }
+    }
+}
+
+/// Appends what `fill` does, behind its length.
+#[inline]
+pub(super) fn frame(out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) {
+    let start = out.len();
+    fill(out.int(0));
+    close_frame(out, start);
+}
+
+#[inline]
+pub(super) fn close_frame(out: &mut [u8], start: usize) {
+    let len = (out.len() - start - 4) as u32;
+    out[start..start + 4].copy_from_slice(&len.to_be_bytes());
 }
 
 impl Writer for Vec<u8> {

@@ -1,14 +1,27 @@
 //! ZooKeeper's client protocol. Each message is a frame: a 32-bit big-endian length, then a body.
 
+mod encode;
+mod introduction;
 pub(crate) mod jute;
 mod reply;
 mod request;
+mod response;
 
+pub use encode::Rename;
+pub use introduction::{Introduction, Listener};
 pub use reply::Reply;
 pub use request::{Connect, Header, Op, Paths, Query, Read, Request, Rewatch};
+pub use response::{Fields, Response};
 
 /// The largest request that ZooKeeper takes unless `jute.maxbuffer` says otherwise.
 pub const DEFAULT_MAX_FRAME: usize = (1 << 20) - 1;
+
+/// The xids that do not number a request.
+#[expect(missing_docs)]
+pub mod xid {
+    pub const EVENT: i32 = -1;
+    pub const PING: i32 = -2;
+}
 
 /// The numbers of the operations.
 #[expect(missing_docs)]

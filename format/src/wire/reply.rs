@@ -1,7 +1,7 @@
 //! What the server sends.
 
-use super::jute::Writer;
-use super::{Code, EventKind, opcode};
+use super::jute::{Writer, close_frame};
+use super::{Code, EventKind, opcode, xid};
 use crate::tree::{Acl, Session, Stat};
 
 /// A frame that is being appended to a buffer. Dropping it fills in its length.
@@ -41,13 +41,18 @@ impl<'a> Reply<'a> {
     /// A watch event.
     pub fn event(out: &mut Vec<u8>, kind: EventKind, path: &[u8]) {
         const CONNECTED: i32 = 3;
-        Reply::new(out, -1, u64::MAX).int(kind as i32).int(CONNECTED).text(path);
+        Reply::new(out, xid::EVENT, u64::MAX).int(kind as i32).int(CONNECTED).text(path);
     }
 
     /// Drops the body so far, and makes this an error reply.
     pub fn fail(&mut self, code: Code) {
+        self.fail_with(code as i32);
+    }
+
+    /// The same, with another server's number for the error.
+    pub fn fail_with(&mut self, error: i32) {
         self.out.truncate(self.start + HEADER - 4);
-        self.out.int(code as i32);
+        self.out.int(error);
     }
 
     /// The length of the body so far.
@@ -69,13 +74,25 @@ impl<'a> Reply<'a> {
         self
     }
 
+    /// Appends a string that is in two pieces.
+    #[inline]
+    pub fn joined(&mut self, pieces: [&[u8]; 2]) -> &mut Self {
+        self.out.joined(pieces);
+        self
+    }
+
+    /// Appends fields as another server has encoded them.
+    #[inline]
+    pub fn raw(&mut self, fields: &[u8]) -> &mut Self {
+        self.out.raw(fields);
+        self
+    }
+
     /// Appends a node's data.
     #[inline]
     pub fn data(&mut self, data: Option<&[u8]>) -> &mut Self {
-        match data {
-            Some(data) => self.text(data),
-            None => self.int(-1),
-        }
+        self.out.data(data);
+        self
     }
 
     /// Appends a list of strings.
@@ -116,8 +133,12 @@ impl<'a> Reply<'a> {
 
     /// Appends the result of an operation that failed or, with no code, was undone.
     pub fn multi_error(&mut self, code: Option<Code>) {
-        let code = code.map_or(0, |code| code as i32);
-        self.out.int(opcode::ERROR).flag(false).int(code).int(code);
+        self.multi_error_with(code.map_or(0, |code| code as i32));
+    }
+
+    /// The same, with another server's number for the error.
+    pub fn multi_error_with(&mut self, error: i32) {
+        self.out.int(opcode::ERROR).flag(false).int(error).int(error);
     }
 
     /// Replaces the body with the results of `count` operations, of which number `failed` failed.
@@ -138,7 +159,6 @@ impl<'a> Reply<'a> {
 impl Drop for Reply<'_> {
     #[inline]
     fn drop(&mut self) {
-        let len = (self.out.len() - self.start - 4) as u32;
-        self.out[self.start..self.start + 4].copy_from_slice(&len.to_be_bytes());
+        close_frame(self.out, self.start);
     }
 }

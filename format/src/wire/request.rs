@@ -28,7 +28,10 @@ impl<'a> Connect<'a> {
 
     /// Decodes a frame's body.
     pub fn decode(body: &'a [u8]) -> Result<Self, Malformed> {
-        let mut reader = Reader::new(body);
+        Self::read(&mut Reader::new(body))
+    }
+
+    pub(super) fn read(reader: &mut Reader<'a>) -> Result<Self, Malformed> {
         let _protocol_version = reader.int()?;
         Ok(Self {
             last_zxid: reader.long()?.max(0) as u64,

@@ -8,7 +8,7 @@ const KEPT: usize = 128 << 10;
 const KEPT_IN_USE: usize = 2 << 20;
 
 #[derive(Default)]
-pub(super) struct ByteQueue {
+pub(crate) struct ByteQueue {
     bytes: Vec<u8>,
     used: usize,
 }

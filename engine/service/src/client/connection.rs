@@ -13,8 +13,10 @@ use super::bytes::ByteQueue;
 use super::pressure::{Footprint, Want};
 use super::transport::Transport;
 use super::weight;
+use crate::auth::Policy;
 use crate::auth::sasl::Challenge;
 use crate::stats::{Activity, Traffic};
+use crate::tls;
 
 /// No more requests are taken while this much is unsent or held.
 const CONGESTED_BYTES: usize = 1 << 20;
@@ -28,7 +30,7 @@ pub(crate) enum Phase {
 }
 
 impl Phase {
-    pub(super) fn deadline(&self) -> Option<Instant> {
+    pub(crate) fn deadline(&self) -> Option<Instant> {
         if let Self::Greeting(deadline) | Self::Closing(deadline) = self {
             Some(*deadline)
         } else {
@@ -38,7 +40,7 @@ impl Phase {
 }
 
 /// A request whose turn to be answered has not come.
-pub(super) struct Held {
+pub(crate) struct Held {
     /// The zxid that its reply waits for, or `None` if it is a read that has not run.
     pub zxid: Option<u64>,
     /// The length of the reply or the request in `held_bytes`.
@@ -48,42 +50,44 @@ pub(super) struct Held {
 }
 
 pub(crate) struct Connection {
-    pub(super) transport: Transport,
+    pub(crate) transport: Transport,
     /// Unlike its number, this is never used again.
-    pub(super) serial: u64,
+    pub(crate) serial: u64,
     pub peer: SocketAddr,
     pub phase: Phase,
     /// The id of the session that it has or had, or 0.
     pub session: u64,
     /// Whether its session has gone on to another member.
-    pub(super) has_moved: bool,
+    pub(crate) has_moved: bool,
     /// How many of its requests wait for the leader's answer. They come after all that are held.
-    pub(super) unanswered: usize,
+    pub(crate) unanswered: usize,
     /// The zxid that the last of its replies waits or waited for.
-    pub(super) last_awaited: u64,
+    pub(crate) last_awaited: u64,
     pub credentials: Credentials,
-    pub(super) challenge: Option<Challenge>,
+    /// Whether a router has said that it is a client's.
+    pub(super) is_routed: bool,
+    pub(crate) challenge: Option<Challenge>,
     /// Requests that have been received and not taken.
-    pub(super) input: ByteQueue,
-    pub(super) output: ByteQueue,
-    pub(super) held: VecDeque<Held>,
-    pub(super) held_bytes: ByteQueue,
-    pub(super) held_weight: usize,
+    pub(crate) input: ByteQueue,
+    pub(crate) output: ByteQueue,
+    pub(crate) held: VecDeque<Held>,
+    pub(crate) held_bytes: ByteQueue,
+    pub(crate) held_weight: usize,
     /// Whether `input` may start with a whole frame.
-    pub(super) has_frames: bool,
+    pub(crate) has_frames: bool,
     /// What its next request waits for.
-    pub(super) wants: Option<Want>,
-    pub(super) footprint: Footprint,
+    pub(crate) wants: Option<Want>,
+    pub(crate) footprint: Footprint,
     /// When a request or a fair piece of one last came from it, or a byte went to it.
-    pub(super) progressed: Instant,
-    pub(super) is_queued_for_reading: bool,
-    pub(super) is_queued_for_sending: bool,
+    pub(crate) progressed: Instant,
+    pub(crate) is_queued_for_reading: bool,
+    pub(crate) is_queued_for_sending: bool,
     pub traffic: Traffic,
     pub activity: Activity,
 }
 
 impl Connection {
-    pub(super) fn new(
+    pub(crate) fn new(
         transport: Transport,
         serial: u64,
         peer: SocketAddr,
@@ -100,6 +104,7 @@ impl Connection {
             unanswered: 0,
             last_awaited: 0,
             credentials: Credentials { address: Some(peer.ip()), ..Credentials::default() },
+            is_routed: false,
             challenge: None,
             input: ByteQueue::default(),
             output: ByteQueue::default(),
@@ -117,19 +122,28 @@ impl Connection {
         }
     }
 
+    /// Gives it what it has before its first request.
+    pub fn identify(&mut self, policy: &Policy) {
+        self.credentials.is_super = policy.skips_acls;
+        let subject = self.transport.certificate().and_then(tls::subject);
+        if let Some(subject) = subject.filter(|subject| !subject.is_empty()) {
+            policy.grant(&mut self.credentials, "x509", subject.into());
+        }
+    }
+
     /// How many of its requests have been taken and not answered.
     pub fn outstanding(&self) -> usize {
         self.held.len() + self.unanswered
     }
 
     #[inline]
-    pub(super) fn hold(&mut self, held: Held) {
+    pub(crate) fn hold(&mut self, held: Held) {
         self.held_weight += held.weight;
         self.held.push_back(held);
     }
 
     #[inline]
-    pub(super) fn is_congested(&self) -> bool {
+    pub(crate) fn is_congested(&self) -> bool {
         self.output.len() + self.held_bytes.len() >= CONGESTED_BYTES
             || self.held_weight >= weight::FULL
     }
@@ -137,12 +151,12 @@ impl Connection {
     /// Whether a held read may wait for the client to catch up. It may not if a later write would
     /// then be applied before it.
     #[inline]
-    pub(super) fn may_pause_reads(&self, applied: u64) -> bool {
+    pub(crate) fn may_pause_reads(&self, applied: u64) -> bool {
         self.output.len() >= CONGESTED_BYTES && self.last_awaited <= applied && self.unanswered == 0
     }
 
     /// Whether the next held request is a read that was paused, and can go on.
-    pub(super) fn has_paused_read(&self) -> bool {
+    pub(crate) fn has_paused_read(&self) -> bool {
         self.output.len() < CONGESTED_BYTES
             && self.held.front().is_some_and(|held| held.zxid.is_none())
     }
@@ -157,21 +171,21 @@ impl Connection {
         !matches!(self.phase, Phase::Closing(_)) && !self.is_congested() && !is_waiting
     }
 
-    pub(super) fn can_take_requests(&self) -> bool {
+    pub(crate) fn can_take_requests(&self) -> bool {
         (self.transport.is_readable || self.has_frames) && self.is_taking_requests()
     }
 
-    pub(super) fn has_unsent(&self) -> bool {
+    pub(crate) fn has_unsent(&self) -> bool {
         !self.output.is_empty() || self.transport.has_unsent()
     }
 
-    pub(super) fn is_drained(&self) -> bool {
+    pub(crate) fn is_drained(&self) -> bool {
         !self.has_unsent() && self.outstanding() == 0
     }
 
     /// Sends until the socket is full, and returns how much went.
     #[inline]
-    pub(super) fn send(&mut self, zxid: u64, now: Now) -> io::Result<usize> {
+    pub(crate) fn send(&mut self, zxid: u64, now: Now) -> io::Result<usize> {
         let sent = self.transport.send(&self.output)?;
         if sent > 0 {
             self.output.consume(sent);

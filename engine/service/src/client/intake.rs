@@ -51,7 +51,7 @@ impl Clients {
     }
 
     fn serve(&mut self, id: usize, keeper: &mut Keeper, now: Now) -> Result<()> {
-        let Some(received) = self.receive(id, keeper, now) else { return Ok(()) };
+        let Some(received) = self.receive(id, now) else { return Ok(()) };
         // Most reads hold only whole frames, and those are used where they are.
         let (inbox, mut input) =
             (std::mem::take(&mut self.inbox), std::mem::take(&mut self.connections[id].input));
@@ -76,19 +76,19 @@ impl Clients {
             connection.progressed = now.instant;
         }
         if !connection.has_frames && connection.is_taking_requests() {
-            self.pressure.make_room(id, connection, keeper);
+            self.pressure.make_room(id, connection);
         }
         Ok(())
     }
 
     /// Reads into the inbox, unless there are frames to take first. `None` ends the turn.
     #[inline]
-    fn receive(&mut self, id: usize, keeper: &Keeper, now: Now) -> Option<usize> {
+    fn receive(&mut self, id: usize, now: Now) -> Option<usize> {
         let connection = &mut self.connections[id];
         if connection.has_frames {
             return Some(0);
         }
-        let limit = self.pressure.make_room(id, connection, keeper)?.min(TURN_BYTES);
+        let limit = self.pressure.make_room(id, connection)?.min(TURN_BYTES);
         let received = connection.transport.receive(&mut self.inbox, limit);
         if let Err(End::Tls(error)) = &received {
             let peer = connection.peer;
@@ -117,7 +117,7 @@ impl Clients {
             let len = u32::from_be_bytes(*prefix) as usize;
             let is_first = matches!(self.connections[id].phase, Phase::Greeting(_));
             if is_first {
-                self.identify(id);
+                self.connections[id].identify(&self.config.auth);
             }
             if len > self.config.max_frame {
                 self.refuse_frame(id, prefix, is_first, keeper, now);
@@ -125,7 +125,10 @@ impl Clients {
             }
             let Some((body, after)) = after.split_at_checked(len) else { break };
             let intake = match is_first {
-                true => self.greet(id, body, keeper, now)?,
+                true => {
+                    self.take_introduction(id, body, now);
+                    self.greet(id, body, keeper, now)?
+                }
                 false => self.take_request(id, body, keeper, now)?,
             };
             let connection = &mut self.connections[id];

@@ -1,20 +1,89 @@
 //! The requests by which a connection proves who it is.
 
-use treering_format::wire::{Code, Reply};
+use std::net::IpAddr;
+
+use aws_lc_rs::hmac;
+use treering_format::wire::{Code, Introduction, Listener, Reply};
 use treering_store::tree::Now;
 
-use super::Clients;
+use super::{Clients, Connection};
+use crate::Config;
 use crate::auth::sasl::Challenge;
-use crate::tls;
+
+/// What came of one SASL request.
+pub(crate) struct SaslStep {
+    /// The token to answer with, or why the login has failed.
+    pub answer: Result<Option<String>, &'static str>,
+    /// With this, the connection is to be closed.
+    pub code: Option<Code>,
+}
+
+impl SaslStep {
+    pub fn reply(&self, xid: i32, out: &mut Vec<u8>) {
+        let mut reply = Reply::new(out, xid, 0);
+        self.code.inspect(|&code| reply.fail(code));
+        // The Java client reads a token even from a refusal, and takes a null one for failure.
+        reply.data(self.answer.as_ref().ok().and_then(Option::as_deref).map(str::as_bytes));
+    }
+}
+
+impl Connection {
+    pub fn step_sasl(&mut self, config: &Config, token: &[u8]) -> SaslStep {
+        let policy = &config.auth;
+        let answer = match (&policy.sasl_users, self.challenge.take()) {
+            // So ZooKeeper answers when it has no SASL, and its clients then go on without.
+            (None, _) => Ok(None),
+            (Some(_), None) if token.is_empty() => {
+                let challenge = Challenge::new(config.store.log.platform.random_u128());
+                Ok(Some(self.challenge.insert(challenge).token()))
+            }
+            (Some(_), None) => Err("it tries a SASL mechanism other than DIGEST-MD5"),
+            (Some(users), Some(challenge)) => challenge
+                .verify(token, users)
+                .map(|proof| {
+                    policy.grant(&mut self.credentials, "sasl", proof.user.into());
+                    Some(proof.answer)
+                })
+                .ok_or("its SASL user or password is wrong"),
+        };
+        let code = match answer {
+            Err(_) if policy.required_schemes.contains(&"sasl") => Some(Code::AuthRequired),
+            Err(_) if !policy.keeps_failed_sasl => Some(Code::AuthFailed),
+            _ => None,
+        };
+        SaslStep { answer, code }
+    }
+}
 
 impl Clients {
-    /// Gives a connection what it has before its first request.
-    pub(super) fn identify(&mut self, id: usize) {
-        let (connection, policy) = (&mut self.connections[id], &self.config.auth);
-        connection.credentials.is_super = policy.skips_acls;
-        let subject = connection.transport.certificate().and_then(tls::subject);
-        if let Some(subject) = subject.filter(|subject| !subject.is_empty()) {
-            policy.grant(&mut connection.credentials, "x509", subject.into());
+    /// A router's address is never its client's. What it says of the client needs proof, since
+    /// anybody can say it.
+    pub(super) fn take_introduction(&mut self, id: usize, first_frame: &[u8], now: Now) {
+        let connection = &mut self.connections[id];
+        let Some(said) = Introduction::decode(first_frame) else { return };
+        if std::mem::replace(&mut connection.is_routed, true) {
+            return;
+        }
+        Listener::Store.encode(connection.output.tail());
+        let (who, peer) = (&mut connection.credentials, connection.peer);
+        who.address = who.address.filter(|_| said.address.is_empty());
+        let key = self.config.route_key.as_ref();
+        if key.is_none_or(|key| hmac::verify(key, &said.claim(), said.proof).is_err()) {
+            if key.is_some() || !said.proof.is_empty() {
+                let why = "the two do not have the same route.secret";
+                self.complain(now.instant, format_args!("router {peer} is not believed: {why}"));
+            }
+            return;
+        }
+        if !said.subject.is_empty() {
+            self.config.auth.grant(who, "x509", said.subject.into());
+        }
+        if let Ok(address) = String::from_utf8_lossy(said.address).parse::<IpAddr>() {
+            // The router limits each client's connections, and would soon be over the limit itself.
+            self.door.note_left(peer.ip());
+            self.door.note_entered(address);
+            connection.peer.set_ip(address);
+            who.address = Some(address);
         }
     }
 
@@ -26,37 +95,12 @@ impl Clients {
     }
 
     pub(super) fn step_sasl(&mut self, id: usize, xid: i32, token: &[u8], now: Now) {
-        let (connection, policy) = (&mut self.connections[id], &self.config.auth);
-        let answer = match (&policy.sasl_users, connection.challenge.take()) {
-            // So ZooKeeper answers when it has no SASL, and its clients then go on without.
-            (None, _) => Ok(None),
-            (Some(_), None) if token.is_empty() => {
-                let challenge = Challenge::new(self.config.store.log.platform.random_u128());
-                Ok(Some(connection.challenge.insert(challenge).token()))
-            }
-            (Some(_), None) => Err("it tries a SASL mechanism other than DIGEST-MD5"),
-            (Some(users), Some(challenge)) => challenge
-                .verify(token, users)
-                .map(|proof| {
-                    policy.grant(&mut connection.credentials, "sasl", proof.user.into());
-                    Some(proof.answer)
-                })
-                .ok_or("its SASL user or password is wrong"),
-        };
-        let code = match answer {
-            Err(_) if policy.required_schemes.contains(&"sasl") => Some(Code::AuthRequired),
-            Err(_) if !policy.keeps_failed_sasl => Some(Code::AuthFailed),
-            _ => None,
-        };
-        // The Java client reads a token even from a refusal, and takes a null one for failure.
-        let token =
-            answer.inspect_err(|why| self.note_failed_login(id, why, now)).unwrap_or_default();
-        self.reply_with(id, now, |out| {
-            let mut reply = Reply::new(out, xid, 0);
-            code.inspect(|&code| reply.fail(code));
-            reply.data(token.as_deref().map(str::as_bytes));
-        });
-        if code.is_some() {
+        let step = self.connections[id].step_sasl(&self.config, token);
+        if let Err(why) = step.answer {
+            self.note_failed_login(id, why, now);
+        }
+        self.reply_with(id, now, |out| step.reply(xid, out));
+        if step.code.is_some() {
             self.finish(id, now.instant);
         }
     }

@@ -7,6 +7,7 @@
 
 mod bytes;
 mod connection;
+mod door;
 mod downlink;
 mod handshake;
 mod intake;
@@ -22,8 +23,8 @@ mod write;
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::net::{IpAddr, SocketAddr};
-use std::time::{Duration, Instant};
+use std::net::SocketAddr;
+use std::time::Instant;
 
 use hashbrown::HashMap;
 use slab::Slab;
@@ -31,21 +32,17 @@ use treering_store::tree::{Keeper, Now, Tree};
 use treering_tree::Watches;
 
 use crate::Config;
+use crate::ports::Host;
 use crate::stats::Stats;
 pub(crate) use connection::{Connection, Phase};
+pub(crate) use door::{Door, PATIENCE};
 use downlink::Downlink;
 pub(crate) use downlink::Forwarded;
 pub(crate) use intake::EARLY_FLUSH_BYTES;
-use pressure::Pressure;
+pub(crate) use pressure::Pressure;
 pub(crate) use service::Service;
-pub(crate) use transport::{Readiness, Socket};
-use transport::{Security, Transport};
+pub(crate) use transport::{Readiness, Socket, Transport};
 use uplink::Uplink;
-
-/// How long a connection without a session may take to get one, or to read its last reply.
-const PATIENCE: Duration = Duration::from_secs(10);
-/// Clients cannot make the log grow faster than one line in this long.
-const COMPLAINT_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Clients {
     pub config: Config,
@@ -62,10 +59,9 @@ pub(crate) struct Clients {
     last_leap: u64,
     uplink: Uplink,
     downlink: Downlink,
-    next_serial: u64,
+    door: Door,
     pub connections: Slab<Connection>,
     by_session: HashMap<u64, usize>,
-    per_address: HashMap<IpAddr, usize>,
     pub watches: Watches,
     pressure: Pressure,
     /// A connection's number can be reused while these queues still have it, which costs a needless
@@ -78,7 +74,6 @@ pub(crate) struct Clients {
     /// Connections without a session, in the order in which patience ends.
     sessionless: VecDeque<(Instant, usize)>,
     inbox: Box<[u8]>,
-    next_complaint: Option<Instant>,
 }
 
 impl Clients {
@@ -94,22 +89,19 @@ impl Clients {
             last_leap: tree.zxid(),
             uplink: Uplink::default(),
             downlink: Downlink::default(),
-            // The leader may still remember those of our last run.
-            next_serial: (config.store.log.platform.random)() >> 1,
+            door: Door::new(&config),
             config,
             stats: Stats::default(),
             started: Instant::now(),
             connections: Slab::new(),
             pressure,
             by_session: HashMap::new(),
-            per_address: HashMap::new(),
             watches: Watches::default(),
             awaiting: VecDeque::new(),
             readable: VecDeque::new(),
             sendable: VecDeque::new(),
             sessionless: VecDeque::new(),
             inbox: vec![0; Transport::room_for(intake::TURN_BYTES)].into(),
-            next_complaint: None,
         }
     }
 
@@ -126,34 +118,13 @@ impl Clients {
         is_secure_port: bool,
         now: Now,
     ) {
-        let (address, open) = (peer.ip().to_canonical(), self.connections.len());
-        let from_there = self.per_address.get(&address).copied().unwrap_or(0);
-        let is_crowded = from_there >= self.config.max_connections_per_address;
-        if is_crowded || open >= self.config.max_connections {
-            let why = match is_crowded {
-                true => format!("it has {from_there} connections (maxClientCnxns)"),
-                false => format!("{open} connections are open (maxCnxns, ulimit -n)"),
-            };
-            self.stats.rejected += 1;
-            return self.complain(now.instant, format_args!("{address} is refused: {why}"));
+        match self.door.admit(&mut self.config, socket, peer, is_secure_port, now) {
+            Some(connection) => {
+                let id = self.connections.insert(connection);
+                self.sessionless.push_back((now.instant + PATIENCE, id));
+            }
+            None => self.stats.rejected += 1,
         }
-        let security = match &mut self.config.tls {
-            Some(tls) if is_secure_port => Security::Tls(tls.current()),
-            Some(tls) if self.config.unifies_ports => Security::Either(tls.current()),
-            _ => Security::Plain,
-        };
-        let (transport, deadline) = (Transport::new(socket, security), now.instant + PATIENCE);
-        let peer = SocketAddr::new(address, peer.port());
-        self.next_serial += 1;
-        let id = self.connections.insert(Connection::new(
-            transport,
-            self.next_serial,
-            peer,
-            deadline,
-            now,
-        ));
-        self.per_address.insert(address, from_there + 1);
-        self.sessionless.push_back((deadline, id));
     }
 
     pub fn note_ready(&mut self, id: usize, ready: Readiness) {
@@ -205,10 +176,7 @@ impl Clients {
     }
 
     pub fn complain(&mut self, now: Instant, complaint: fmt::Arguments<'_>) {
-        if self.next_complaint.is_none_or(|at| at <= now) {
-            self.next_complaint = Some(now + COMPLAINT_INTERVAL);
-            tracing::warn!("{complaint}");
-        }
+        self.door.complain(now, complaint);
     }
 
     fn queue_for_reading(&mut self, id: usize) {
@@ -257,14 +225,30 @@ impl Clients {
     }
 
     fn disconnect(&mut self, id: usize) {
-        let connection = self.connections.remove(id);
+        let mut connection = self.connections.remove(id);
         if let Phase::Serving(session) = &connection.phase {
             self.by_session.remove(&session.id);
         }
-        self.pressure.forget(&connection);
+        self.pressure.recount(&mut connection.footprint, 0, 0);
         self.watches.forget(id as u32);
-        self.per_address
-            .entry(connection.peer.ip())
-            .and_replace_entry_with(|_, count| (count > 1).then(|| count - 1));
+        self.door.note_left(connection.peer.ip());
+    }
+}
+
+impl Host for Clients {
+    fn next_token(&self) -> usize {
+        self.connections.vacant_key()
+    }
+
+    fn admit(&mut self, socket: Box<dyn Socket>, peer: SocketAddr, is_secure_port: bool, now: Now) {
+        self.admit(socket, peer, is_secure_port, now);
+    }
+
+    fn note_ready(&mut self, token: usize, ready: Readiness) {
+        self.note_ready(token, ready);
+    }
+
+    fn door(&mut self) -> &mut Door {
+        &mut self.door
     }
 }

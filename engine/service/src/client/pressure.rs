@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use treering_store::tree::{Keeper, Now};
 
 use super::Clients;
+use super::bytes::ByteQueue;
 use super::connection::{Connection, Phase};
 
 /// A request or a reply of this size never waits for memory.
@@ -26,12 +27,12 @@ const MAX_UNSENT: usize = 256 << 20;
 /// Past this much for all watches, the client with the most is dropped.
 const MAX_WATCH_BYTES: usize = 2 << 30;
 /// How long a client may hold memory that is short, and make no progress.
-const STALL: Duration = Duration::from_secs(2);
-const SWEEP_INTERVAL: Duration = Duration::from_millis(100);
+pub(crate) const STALL: Duration = Duration::from_secs(2);
+pub(crate) const SWEEP_INTERVAL: Duration = Duration::from_millis(100);
 
 /// What a request can wait for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Want {
+pub(crate) enum Want {
     Disk,
     RequestMemory,
     ReplyMemory,
@@ -47,13 +48,13 @@ const SHARED: [Want; 4] = [Want::Disk, Want::RequestMemory, Want::ReplyMemory, W
 
 /// Memory beyond the allowances.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Footprint {
+pub(crate) struct Footprint {
     requests: usize,
     replies: usize,
 }
 
 #[derive(Default)]
-pub(super) struct Pressure {
+pub(crate) struct Pressure {
     pub is_electing: bool,
     pub is_uplink_full: bool,
     total: Footprint,
@@ -67,11 +68,27 @@ impl Pressure {
     pub fn lacks(&self, want: Want, keeper: &Keeper) -> bool {
         match want {
             Want::Disk => keeper.engine.is_backlogged() || self.is_uplink_full,
-            Want::RequestMemory => self.total.requests > BUDGET,
-            Want::ReplyMemory => self.total.replies > BUDGET,
+            Want::RequestMemory => self.is_short_for_requests(),
+            Want::ReplyMemory => self.is_short_for_replies(),
             Want::Service => self.is_electing,
             Want::OwnReplies | Want::Answers => false,
         }
+    }
+
+    #[inline]
+    pub fn is_short_for_requests(&self) -> bool {
+        self.total.requests > BUDGET
+    }
+
+    #[inline]
+    pub fn is_short_for_replies(&self) -> bool {
+        self.total.replies > BUDGET
+    }
+
+    /// Whether some of this memory is of a kind that is short.
+    pub fn wants_back(&self, Footprint { requests, replies }: Footprint) -> bool {
+        (requests > 0 && self.is_short_for_requests())
+            || (replies > 0 && self.is_short_for_replies())
     }
 
     /// Whether a reply that brings a connection's to `bytes` has to wait.
@@ -86,52 +103,47 @@ impl Pressure {
         }
     }
 
-    /// How much may be read from a connection, or `None` if it has to wait. A large frame gets all
-    /// of its memory or none, so whoever holds some can always go on and give it back.
+    /// How much may be read from a connection, or `None` if it has been made to wait.
     #[inline]
-    pub fn make_room(
-        &mut self,
-        id: usize,
-        connection: &mut Connection,
-        keeper: &Keeper,
-    ) -> Option<usize> {
-        let (input, is_short) = (&mut connection.input, self.lacks(Want::RequestMemory, keeper));
-        let mut lacking = 0;
-        if let Some(&prefix) = input.first_chunk().filter(|_| input.len() >= ALLOWANCE) {
-            let len = 4 + u32::from_be_bytes(prefix) as usize;
-            if must_wait(len, self.total.requests) && input.capacity() <= OWN_BYTES {
-                self.defer(id, connection, Want::RequestMemory);
-                return None;
-            }
-            lacking = len.saturating_sub(input.len());
-            input.tail().reserve_exact(lacking + ALLOWANCE);
+    pub fn make_room(&mut self, id: usize, connection: &mut Connection) -> Option<usize> {
+        let room = self.room_for_requests(&mut connection.input);
+        if room.is_none() {
+            self.defer(id, connection, Want::RequestMemory);
         }
-        Some(if is_short { lacking + ALLOWANCE } else { usize::MAX })
+        room
+    }
+
+    #[inline]
+    pub fn room_for_requests(&self, input: &mut ByteQueue) -> Option<usize> {
+        room(input, self.total.requests)
     }
 
     /// Brings the total up to date with a connection's buffers.
     #[inline]
     pub fn account(&mut self, connection: &mut Connection) {
         let replies = connection.output.capacity() + connection.held_bytes.capacity();
-        self.forget(connection);
-        connection.footprint = Footprint {
-            requests: connection.input.capacity().saturating_sub(OWN_BYTES),
-            replies: replies.saturating_sub(OWN_BYTES),
-        };
-        self.total.requests += connection.footprint.requests;
-        self.total.replies += connection.footprint.replies;
+        self.recount(&mut connection.footprint, connection.input.capacity(), replies);
     }
 
+    /// Has `footprint` stand for buffers of these sizes.
     #[inline]
-    pub fn forget(&mut self, connection: &Connection) {
-        self.total.requests -= connection.footprint.requests;
-        self.total.replies -= connection.footprint.replies;
+    pub fn recount(&mut self, footprint: &mut Footprint, requests: usize, replies: usize) {
+        let [requests, replies] = [requests, replies].map(|all| all.saturating_sub(OWN_BYTES));
+        let old = std::mem::replace(footprint, Footprint { requests, replies });
+        self.total.requests = self.total.requests + requests - old.requests;
+        self.total.replies = self.total.replies + replies - old.replies;
+    }
+
+    /// Whether there is a use for the memory of idle buffers.
+    #[inline]
+    pub fn is_tight(&self) -> bool {
+        self.total.requests.max(self.total.replies) > BUDGET / 2
     }
 
     /// Lets idle buffers go while there is a use for their memory.
     #[inline]
     pub fn settle(&mut self, connection: &mut Connection) {
-        if self.total.requests.max(self.total.replies) > BUDGET / 2 {
+        if self.is_tight() {
             [&mut connection.input, &mut connection.output, &mut connection.held_bytes]
                 .into_iter()
                 .for_each(|queue| queue.free_if_empty());
@@ -148,6 +160,22 @@ impl Pressure {
     pub fn bytes(&self) -> usize {
         self.total.requests + self.total.replies
     }
+}
+
+/// How much may be added to `input`, or `None` if it has to wait. A large frame gets all of its
+/// memory or none, so whoever holds some can always go on and give it back.
+#[inline]
+fn room(input: &mut ByteQueue, in_use: usize) -> Option<usize> {
+    let mut lacking = 0;
+    if let Some(&prefix) = input.first_chunk().filter(|_| input.len() >= ALLOWANCE) {
+        let len = 4 + u32::from_be_bytes(prefix) as usize;
+        if must_wait(len, in_use) && input.capacity() <= OWN_BYTES {
+            return None;
+        }
+        lacking = len.saturating_sub(input.len());
+        input.tail().reserve_exact(lacking + ALLOWANCE);
+    }
+    Some(if in_use > BUDGET { lacking + ALLOWANCE } else { usize::MAX })
 }
 
 fn must_wait(bytes: usize, in_use: usize) -> bool {
@@ -221,10 +249,7 @@ impl Clients {
         }
         stalled.sort_unstable();
         for (_, id) in stalled {
-            let Footprint { requests, replies } = self.connections[id].footprint;
-            if (requests > 0 && self.pressure.lacks(Want::RequestMemory, keeper))
-                || (replies > 0 && self.pressure.lacks(Want::ReplyMemory, keeper))
-            {
+            if self.pressure.wants_back(self.connections[id].footprint) {
                 self.drop_because(
                     id,
                     "memory is short, and it holds some and is stalled",

@@ -42,7 +42,7 @@ pub(crate) struct Transport {
 }
 
 /// Why nothing more will come.
-pub(super) enum End {
+pub(crate) enum End {
     Closed,
     Tls(rustls::Error),
 }
@@ -61,28 +61,28 @@ impl Transport {
     }
 
     /// The buffer that [`receive`](Self::receive) needs in order to read `limit` bytes.
-    pub(super) const fn room_for(limit: usize) -> usize {
+    pub(crate) const fn room_for(limit: usize) -> usize {
         2 * limit + TLS_CARRY
     }
 
-    pub(super) fn note_ready(&mut self, ready: Readiness) {
+    pub(crate) fn note_ready(&mut self, ready: Readiness) {
         self.is_hung_up |= ready.is_hung_up;
         self.is_readable |= ready.is_readable || self.is_hung_up;
         self.is_writable |= ready.is_writable || self.is_hung_up;
     }
 
     /// The client's certificate. It has been verified by the time that any plaintext has come.
-    pub(super) fn certificate(&self) -> Option<&[u8]> {
+    pub(crate) fn certificate(&self) -> Option<&[u8]> {
         Some(self.tls.as_ref()?.peer_certificates()?.first()?)
     }
 
-    pub(super) fn has_unsent(&self) -> bool {
+    pub(crate) fn has_unsent(&self) -> bool {
         self.tls.as_ref().is_some_and(|tls| tls.wants_write())
     }
 
     /// Reads up to `limit` bytes, and returns how much plaintext `buffer` then starts with.
     #[inline]
-    pub(super) fn receive(&mut self, buffer: &mut [u8], limit: usize) -> Result<usize, End> {
+    pub(crate) fn receive(&mut self, buffer: &mut [u8], limit: usize) -> Result<usize, End> {
         let count = match self.socket.read(&mut buffer[..limit]) {
             Ok(count @ 1..) => count,
             Err(error)
@@ -111,7 +111,7 @@ impl Transport {
 
     /// Sends until the socket is full, and returns how much of `bytes` it has taken.
     #[inline]
-    pub(super) fn send(&mut self, bytes: &[u8]) -> io::Result<usize> {
+    pub(crate) fn send(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let mut taken = 0;
         while self.is_writable && (taken < bytes.len() || self.has_unsent()) {
             let written = match &mut self.tls {

@@ -10,7 +10,7 @@ use super::settings::{Setting, Settings};
 use super::{ConfigError, Listen};
 use crate::tls::LinkTls;
 
-const MIN_SECRET_LEN: usize = 16;
+pub(super) const MIN_SECRET_LEN: usize = 16;
 
 /// A member's settings. Once its cluster has formed, the stored roster says who the members are.
 #[derive(Clone)]

@@ -14,6 +14,7 @@ const READ: &str = "dataDir dataLogDir clientPort maxClientCnxns maxCnxns jute.m
     snapshot.ageMs autopurge.snapRetainCount autopurge.purgeInterval log.segmentBytes \
     log.segmentEntries log.segmentAgeMs log.io scrub.intervalMs dynamicConfigFile \
     client.portUnification client.certReload ssl.protocol ssl.authProvider \
+    route.secret route.secretFile \
     ssl.context.supplier.class ssl.keyStore.location ssl.keyStore.password \
     ssl.keyStore.passwordPath ssl.keyStore.type ssl.trustStore.location ssl.trustStore.password \
     ssl.trustStore.passwordPath ssl.trustStore.type sasl.serverconfig allowSaslFailedClients \

@@ -3,6 +3,7 @@
 mod ensemble;
 mod finding;
 mod keys;
+mod routing;
 mod security;
 mod settings;
 mod zoo_cfg;
@@ -34,6 +35,8 @@ pub struct Config {
     pub(crate) unifies_ports: bool,
     pub(crate) tls: Option<Acceptor>,
     pub(crate) auth: Policy,
+    /// What a router and its stores know each other by.
+    pub(crate) route_key: Option<aws_lc_rs::hmac::Key>,
     pub(crate) ensemble: Option<Ensemble>,
     /// The log's and the snapshots' settings.
     pub store: Options,
@@ -60,6 +63,7 @@ impl Default for Config {
             unifies_ports: false,
             tls: None,
             auth: Policy::default(),
+            route_key: None,
             ensemble: None,
             store: Options::default(),
             timing: Timing::default(),

@@ -73,7 +73,8 @@ impl Config {
         let asks_for_certificates;
         (self.tls, asks_for_certificates) =
             secure_port.or(unification).map(|asker| settings.tls(&asker)).unwrap_or_default();
-        self.auth = settings.auth_policy(asks_for_certificates);
+        self.route_key = settings.route_key();
+        self.auth = settings.auth_policy(asks_for_certificates || self.route_key.is_some());
     }
 
     fn read_clients(&mut self, settings: &mut Settings) {

@@ -1,0 +1,82 @@
+//! Who is let in, and with what security. A server and a router go by the same rules.
+
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+use std::time::{Duration, Instant};
+
+use hashbrown::HashMap;
+use treering_store::tree::Now;
+
+use super::connection::Connection;
+use super::transport::{Security, Socket, Transport};
+use crate::Config;
+
+/// How long a connection without a session may take to get one, or to read its last reply.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+/// Clients cannot make the log grow faster than one line in this long.
+const COMPLAINT_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(crate) struct Door {
+    open: usize,
+    per_address: HashMap<IpAddr, usize>,
+    next_serial: u64,
+    next_complaint: Option<Instant>,
+}
+
+impl Door {
+    pub fn new(config: &Config) -> Self {
+        // A leader may still remember those of our last run.
+        let next_serial = (config.store.log.platform.random)() >> 1;
+        Self { open: 0, per_address: HashMap::new(), next_serial, next_complaint: None }
+    }
+
+    /// `None` if it is over a limit. Otherwise it counts until it [leaves](Self::note_left).
+    pub fn admit(
+        &mut self,
+        config: &mut Config,
+        socket: Box<dyn Socket>,
+        peer: SocketAddr,
+        is_secure_port: bool,
+        now: Now,
+    ) -> Option<Connection> {
+        let (address, open) = (peer.ip().to_canonical(), self.open);
+        let from_there = self.per_address.get(&address).copied().unwrap_or(0);
+        let is_crowded = from_there >= config.max_connections_per_address;
+        if is_crowded || open >= config.max_connections {
+            let why = match is_crowded {
+                true => format!("it has {from_there} connections (maxClientCnxns)"),
+                false => format!("{open} connections are open (maxCnxns, ulimit -n)"),
+            };
+            self.complain(now.instant, format_args!("{address} is refused: {why}"));
+            return None;
+        }
+        let security = match &mut config.tls {
+            Some(tls) if is_secure_port => Security::Tls(tls.current()),
+            Some(tls) if config.unifies_ports => Security::Either(tls.current()),
+            _ => Security::Plain,
+        };
+        let (transport, peer) =
+            (Transport::new(socket, security), SocketAddr::new(address, peer.port()));
+        self.next_serial += 1;
+        self.note_entered(address);
+        Some(Connection::new(transport, self.next_serial, peer, now.instant + PATIENCE, now))
+    }
+
+    pub fn note_entered(&mut self, address: IpAddr) {
+        self.open += 1;
+        *self.per_address.entry(address).or_default() += 1;
+    }
+
+    pub fn note_left(&mut self, address: IpAddr) {
+        self.open -= 1;
+        let count = self.per_address.entry(address);
+        count.and_replace_entry_with(|_, count| (count > 1).then(|| count - 1));
+    }
+
+    pub fn complain(&mut self, now: Instant, complaint: fmt::Arguments<'_>) {
+        if self.next_complaint.is_none_or(|at| at <= now) {
+            self.next_complaint = Some(now + COMPLAINT_INTERVAL);
+            tracing::warn!("{complaint}");
+        }
+    }
+}
