@@ -109,6 +109,38 @@ fn tree() -> Vec<(&'static str, Vec<u8>)> {
     vec![("entry", encoded(|out| Framed(&txn).encode(out))), ("slice", slice), ("keys", keys)]
 }
 
+fn leases() -> Vec<(&'static str, Vec<u8>)> {
+    let limits = Limits { soft_ms: 200, hard_ms: 60_000 };
+    let holder = |owner| Holder { name: b"ann", owner, limits };
+    let selection = Selection { holder: b"ann", prefix: b"/a" };
+    let effects = [
+        LeaseEffect::PutHolder(holder(Owner::Session(8))),
+        LeaseEffect::EndHolder(b"ann"),
+        LeaseEffect::Grant { path: b"/a/b", holder: b"ann" },
+        LeaseEffect::Release(b"/a/b"),
+        LeaseEffect::Recall(selection),
+        LeaseEffect::EndRecall(Selection::ALL),
+    ];
+    let items = [
+        Item::Holder(holder(Owner::Digest(b"hash"))),
+        Item::Recall(selection, 300),
+        Item::Lease(Lease { path: b"/a/b", holder: b"ann", token: 12 }),
+    ];
+    let slice = encoded(|out| items.iter().for_each(|item| item.encode(out)));
+    let keys = [Key::Holder(b"ann"), Key::Recall(selection), Key::Lease(b"/a/b")];
+
+    assert!(Item::decode_all(&slice).eq(items.map(Ok)));
+    assert!(keys.iter().all(|key| Key::decode(&key.encode(), &mut Vec::new()) == Some(*key)));
+    vec![
+        (
+            "lease effects",
+            encoded(|out| effects.iter().for_each(|&one| Effect::Lease(one).encode(out))),
+        ),
+        ("lease items", slice),
+        ("lease keys", keys.map(|key| key.encode()).concat()),
+    ]
+}
+
 fn snapshot() -> Vec<(&'static str, Vec<u8>)> {
     let chunk = |offset| Chunk { offset, stored_len: 50, raw_len: 260, crc: 0xdead_beef };
     let slices = vec![
@@ -134,7 +166,7 @@ fn origin() -> Vec<(&'static str, Vec<u8>)> {
 #[test]
 fn version_1_is_encoded_as_it_always_was() {
     let mut found = String::new();
-    for (name, bytes) in [log(), tree(), snapshot(), origin()].concat() {
+    for (name, bytes) in [log(), tree(), snapshot(), origin(), leases()].concat() {
         writeln!(found, "{name}").unwrap();
         for line in bytes.chunks(32) {
             writeln!(

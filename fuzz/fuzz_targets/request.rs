@@ -5,9 +5,10 @@
 use arbitrary::Arbitrary;
 use treering_format::snapshot::Scope;
 use treering_format::tree::Session;
+use treering_format::wire::lease::Address;
 use treering_format::wire::{Connect, Read, Request};
 use treering_fuzz::history;
-use treering_tree::{Caller, Credentials, Tree, WatchKind, Watches};
+use treering_tree::{Caller, Credentials, Monitor, Tree, WatchKind, Watches};
 
 /// Frames are made of jute's own pieces, so that most of their lengths are right.
 #[derive(Arbitrary, Debug)]
@@ -17,6 +18,7 @@ enum Piece {
     Flag(bool),
     Path(u8),
     Text(Vec<u8>),
+    Virtual(u8, Vec<u8>),
     Grant(i8, u8, Option<Vec<u8>>),
     MultiHeader(i8),
     Raw(Vec<u8>),
@@ -31,6 +33,13 @@ fn put(piece: &Piece, frame: &mut Vec<u8>) {
         Piece::Flag(flag) => vec![u8::from(*flag)],
         Piece::Path(number) => text(history::path(*number)),
         Piece::Text(bytes) => text(bytes),
+        Piece::Virtual(view, rest) => {
+            let views = ["holder/", "path/h/", "prefix/*/", "after/*/", "after/h/1/"];
+            text(
+                &[b"/zookeeper/leases/", views[usize::from(*view) % views.len()].as_bytes(), rest]
+                    .concat(),
+            )
+        }
         Piece::Grant(permissions, scheme, id) => {
             let usual =
                 [("world", "anyone"), ("auth", ""), ("digest", "ann:x"), ("ip", "10.0.0.0/8")];
@@ -60,6 +69,7 @@ libfuzzer_sys::fuzz_target!(|frames: Vec<(bool, Vec<Piece>)>| {
         &mut decided[0],
     );
 
+    let mut monitor = Monitor::default();
     for (commits, pieces) in frames {
         let mut frame = vec![0; 4];
         pieces.iter().for_each(|piece| put(piece, &mut frame));
@@ -70,13 +80,21 @@ libfuzzer_sys::fuzz_target!(|frames: Vec<(bool, Vec<Piece>)>| {
             Some((_, Ok(Request::Read(Read::Node { path, watch, .. })))) => {
                 watches.add(0, path, if watch { WatchKind::Recursive } else { WatchKind::Data });
                 tree.node(path).map(|node| (node.read(), node.descendants()));
+                if let Some(Address::After(selection, after)) = Address::parse(path) {
+                    let _ = tree.leases_for(caller.session, &credentials).page(selection, after);
+                }
                 continue;
             }
             _ => continue,
         };
         let mut txn = Vec::new();
-        let _ = tree.decide(&caller, &ops, 0, &mut txn, |_, _| ());
+        let _ = tree.decide_under(Some(&mut monitor), &caller, &ops, 0, &mut txn, |_, _| ());
         decided.push(txn);
+        if monitor.wants_sweep(&tree) {
+            let mut txn = Vec::new();
+            tree.decide_sweep(&mut monitor, 0, &mut txn);
+            decided.push(txn);
+        }
         for txn in decided.drain(..if commits { decided.len() } else { 0 }) {
             tree.apply(&txn, Scope::All).expect("what was decided applies");
             tree.changes().for_each(|change| _ = watches.fire(change.kind, change.path));

@@ -2,13 +2,16 @@
 
 use arbitrary::Arbitrary;
 use treering_format::snapshot::{Framed, Scope};
-use treering_format::tree::{Acl, Effect, Grant, Lifetime, Permissions, Session};
+use treering_format::tree::{
+    Acl, Effect, Grant, Holder, LeaseEffect, Lifetime, Limits, Owner, Permissions, Selection,
+    Session,
+};
 use treering_format::wire::{Op, opcode};
-use treering_tree::{Caller, Credentials, Rules, Tree};
+use treering_tree::{Caller, Credentials, Monitor, Rules, Tree};
 
 use crate::{Rot, Wrong};
 
-pub const PATHS: [&str; 12] = [
+pub const PATHS: [&str; 19] = [
     "/a",
     "/a/a",
     "/a/a/a",
@@ -21,6 +24,13 @@ pub const PATHS: [&str; 12] = [
     "/zookeeper/quota",
     "",
     "a/",
+    "/zookeeper/leases/holder/h",
+    "/zookeeper/leases/holder/i",
+    "/zookeeper/leases/path/h/a",
+    "/zookeeper/leases/path/i/a/a",
+    "/zookeeper/leases/path/*/a",
+    "/zookeeper/leases/prefix/h/a",
+    "/zookeeper/leases/prefix/*",
 ];
 
 #[derive(Arbitrary, Debug)]
@@ -39,6 +49,7 @@ enum Action {
     SetAcl,
     OpenSession,
     CloseSession,
+    Sweep,
 }
 
 pub fn path(number: u8) -> &'static [u8] {
@@ -54,7 +65,8 @@ impl Step {
             let (path, value) = (path(number), wrong.of(1));
             let lifetime =
                 [Lifetime::Ephemeral(value), Lifetime::Ttl(value)][usize::from(kind / 8 % 2)];
-            match kind % 5 {
+            let (holder, limits) = (&b"h"[..], Limits { soft_ms: value as u32, hard_ms: 9 });
+            match kind % 11 {
                 0 => Effect::Create { path, created: value, lifetime, acl: Acl::OPEN, data: None },
                 1 => Effect::Delete { path, created: value },
                 2 => Effect::SetData { path, version: value as i32, data: None },
@@ -63,7 +75,17 @@ impl Step {
                     password: [0; 16],
                     timeout_ms: value as u32,
                 }),
-                _ => Effect::CloseSession(value),
+                4 => Effect::CloseSession(value),
+                5 => Effect::Lease(LeaseEffect::PutHolder(Holder {
+                    name: holder,
+                    owner: Owner::Session(value),
+                    limits,
+                })),
+                6 => Effect::Lease(LeaseEffect::EndHolder(holder)),
+                7 => Effect::Lease(LeaseEffect::Grant { path, holder }),
+                8 => Effect::Lease(LeaseEffect::Release(path)),
+                9 => Effect::Lease(LeaseEffect::Recall(Selection { holder, prefix: path })),
+                _ => Effect::Lease(LeaseEffect::EndRecall(Selection { holder, prefix: path })),
             }
             .encode(&mut txn);
         }
@@ -87,6 +109,10 @@ impl Step {
                     0,
                     &mut txn,
                 );
+                return txn;
+            }
+            (Action::Sweep, _) => {
+                tree.decide_sweep(&mut Monitor::default(), 0, &mut txn);
                 return txn;
             }
             (Action::Create { flags, is_open }, _) => {
@@ -128,7 +154,9 @@ pub fn exercise(tree: &mut Tree) {
         [
             Action::Set(1),
             Action::Create { flags: 2, is_open: true },
+            Action::Create { flags: 0, is_open: true },
             Action::Delete,
+            Action::Sweep,
             Action::CloseSession,
         ]
         .map(|action| (path, action))

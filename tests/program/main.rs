@@ -10,6 +10,7 @@ mod ensemble;
 mod forge;
 mod harness;
 mod hdfs;
+mod leases;
 mod migrating;
 mod pressure;
 mod protocol;

@@ -8,6 +8,7 @@
 //!
 //! `CRASHES=n` sets how many crashes each simulation goes through. `SEED=n` replays one run.
 
+mod leases;
 mod log;
 mod machine;
 mod model;

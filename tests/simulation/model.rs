@@ -7,6 +7,8 @@ use treering_format::tree::{Session, Stat};
 use treering_format::wire::{Code, Op};
 use treering_store::tree::{Node, Tree};
 
+use crate::leases::{self, Leases, Setting};
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct ModelNode {
     stat: Stat,
@@ -19,6 +21,7 @@ pub struct Model {
     pub zxid: u64,
     pub nodes: BTreeMap<String, ModelNode>,
     pub sessions: BTreeMap<u64, Session>,
+    pub leases: Leases,
 }
 
 impl Model {
@@ -45,6 +48,7 @@ impl Model {
             zxid: tree.zxid(),
             nodes,
             sessions: tree.sessions().map(|s| (s.id, *s)).collect(),
+            leases: Leases::of(tree),
         };
         for &id in model.sessions.keys() {
             assert!(
@@ -76,22 +80,30 @@ impl Model {
         next
     }
 
+    /// After a transaction that ends these holders and shows nothing else.
+    pub fn without_holders(&self, names: &[String]) -> Self {
+        let mut next = Self { zxid: self.zxid + 1, ..self.clone() };
+        names.iter().for_each(|name| next.leases.end(name));
+        next
+    }
+
     /// The next state, and each operation's path and Stat or the first one's refusal.
     pub fn after(
         &self,
         ops: &[Op<'_>],
-        session: u64,
-        time: u64,
+        setting: &mut Setting,
     ) -> (Self, Result<Vec<(String, Stat)>, Code>) {
         let unchanged = Self { zxid: self.zxid + 1, ..self.clone() };
         let mut next = unchanged.clone();
-        let outcomes: Result<Vec<_>, _> =
-            ops.iter().map(|op| next.perform(op, session, time)).collect();
+        let outcomes: Result<Vec<_>, _> = ops.iter().map(|op| next.perform(op, setting)).collect();
         (if outcomes.is_ok() { next } else { unchanged }, outcomes)
     }
 
-    fn perform(&mut self, op: &Op<'_>, session: u64, time: u64) -> Result<(String, Stat), Code> {
-        let zxid = self.zxid;
+    fn perform(&mut self, op: &Op<'_>, setting: &mut Setting) -> Result<(String, Stat), Code> {
+        let (zxid, session, time) = (self.zxid, setting.session, setting.time);
+        if op.path().starts_with(leases::ROOT.as_bytes()) {
+            return Ok((text(op.path()), self.leases.perform(op, zxid, setting)?));
+        }
         let length = |data: Option<&[u8]>| data.map_or(0, <[u8]>::len) as u32;
         let (path, version) = match *op {
             Op::Create { path, data, acl, flags, .. } => {
@@ -106,6 +118,7 @@ impl Model {
                 if self.nodes.contains_key(&path) {
                     return Err(Code::NodeExists);
                 }
+                self.leases.allow(&path, session)?;
                 if parent.ephemeral_owner != 0 {
                     return Err(Code::NoChildrenForEphemerals);
                 }
@@ -133,6 +146,9 @@ impl Model {
                 (text(path), version)
             }
         };
+        if !matches!(op, Op::Check { .. }) {
+            self.leases.allow(&path, session)?;
+        }
         let node = self.nodes.get_mut(&path).ok_or(Code::NoNode)?;
         let actual =
             if matches!(op, Op::SetAcl { .. }) { node.stat.aversion } else { node.stat.version };

@@ -1,6 +1,7 @@
-//! The whole store: the tree, its log, fuzzy snapshots, purging, the scrub and `merge`.
+//! The whole store: the tree, its leases, its log, fuzzy snapshots, purging, the scrub and `merge`.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use treering_format::tree::{Acl, Grant, Permissions};
 use treering_format::wire::{Op, opcode};
@@ -10,21 +11,29 @@ use treering_store::{Error, Options, Result};
 use treering_tree::{Caller, Credentials, Rules};
 
 use crate::CRASHES_PER_SEED;
+use crate::leases::{self, Setting};
 use crate::machine::{Files, Machine};
 use crate::model::{Model, text};
 
 const DIR: &str = "/srv/data";
+const HOLDERS: [&str; 2] = ["ann", "joe"];
 
 struct Run {
     machine: Machine,
     /// The first is as far as was acknowledged. Each later one has one more transaction.
     models: Vec<Model>,
     unix_ms: u64,
+    /// When each holder was last renewed, or the store opened.
+    renewed: BTreeMap<String, Instant>,
 }
 
 pub fn run(seed: u64) -> Files {
-    let mut run =
-        Run { machine: Machine::new(seed), models: vec![Model::of(&Tree::default())], unix_ms: 0 };
+    let mut run = Run {
+        machine: Machine::new(seed),
+        models: vec![Model::of(&Tree::default())],
+        unix_ms: 0,
+        renewed: BTreeMap::new(),
+    };
     for _ in 0..CRASHES_PER_SEED {
         run.machine.plan_faults();
         let mut keeper = None;
@@ -62,6 +71,8 @@ impl Run {
     fn live(&mut self, keeper: &mut Option<Keeper>) -> Result<()> {
         let keeper = keeper.insert(open(&mut self.machine)?);
         self.check_recovered(keeper.tree());
+        let holders = self.models[0].leases.holders.keys();
+        self.renewed = holders.map(|name| (name.clone(), self.machine.stepper.now())).collect();
         for _ in 0..self.machine.random.usize(..60) {
             for _ in 0..self.machine.random.usize(..3) {
                 self.request(keeper)?;
@@ -69,6 +80,7 @@ impl Run {
             let now = self.now();
             keeper
                 .do_chores(now, |id| self.models.push(decided(&self.models).without_session(id)))?;
+            self.follow_the_monitor(keeper);
             if self.machine.one_in(8) {
                 keeper.engine.flush_and_wait(now.instant)?;
             }
@@ -82,6 +94,23 @@ impl Run {
             self.check_damage_is_noticed();
         }
         Ok(())
+    }
+
+    /// The monitor ends holders in one transaction, and sweeps in another. It is never early.
+    fn follow_the_monitor(&mut self, keeper: &Keeper) {
+        let mut lapsed = Vec::new();
+        for (name, (_, limits)) in &decided(&self.models).leases.holders {
+            let silence = (self.machine.stepper.now() - self.renewed[name]).as_millis();
+            if keeper.tree().decided_holder(name.as_bytes()).is_none() {
+                assert!(silence >= limits.hard_ms.into(), "{name} lapsed after {silence} ms");
+                lapsed.push(name.clone());
+            } else if keeper.is_overdue(name.as_bytes()) {
+                assert!(silence >= limits.soft_ms.into(), "{name} is overdue after {silence} ms");
+            }
+        }
+        while decided(&self.models).zxid < keeper.tree().decided_zxid() {
+            self.models.push(decided(&self.models).without_holders(&std::mem::take(&mut lapsed)));
+        }
     }
 
     fn merge(&mut self) -> Result<()> {
@@ -117,8 +146,23 @@ impl Run {
     fn write(&mut self, keeper: &mut Keeper, session: u64, now: Now) -> Result<()> {
         let count = if self.machine.one_in(4) { self.machine.random.usize(..5) } else { 1 };
         let parts: Vec<_> =
-            (0..count).map(|_| (self.path(), self.machine.data(), self.acl())).collect();
+            (0..count).map(|_| (self.target(), self.machine.data(), self.acl())).collect();
         let ops: Vec<_> = parts.iter().map(|(path, data, acl)| self.op(path, data, acl)).collect();
+        let holders = &decided(&self.models).leases.holders;
+        // Mostly it is a holder's own session that names it.
+        let named =
+            holders.iter().find(|(name, _)| parts.iter().any(|part| part.0.contains(*name)));
+        let session =
+            named.filter(|_| !self.machine.one_in(5)).map_or(session, |(_, holder)| holder.0);
+        let overdue =
+            holders.keys().filter(|name| keeper.is_overdue(name.as_bytes())).cloned().collect();
+        let mut setting = Setting {
+            session,
+            time: now.unix_ms,
+            is_multi: count > 1,
+            overdue,
+            renewed: Vec::new(),
+        };
 
         let caller = Caller { session, credentials: Credentials::SUPER, rules: Rules::default() };
         let mut outcomes = Vec::new();
@@ -128,10 +172,55 @@ impl Run {
             Err(Error::Log(LogError::Full(_))) if self.machine.is_faulty => return Ok(()),
             verdict => verdict?,
         };
-        let (after, expected) = decided(&self.models).after(&ops, session, now.unix_ms);
+        let (after, expected) = decided(&self.models).after(&ops, &mut setting);
         assert_eq!(verdict.map(|()| outcomes).map_err(|refusal| refusal.code), expected, "{ops:?}");
+        if expected.is_ok() {
+            self.renewed.extend(setting.renewed.into_iter().map(|name| (name, now.instant)));
+        }
         self.models.push(after);
         Ok(())
+    }
+
+    /// A node's path, or a virtual one.
+    fn target(&mut self) -> String {
+        let (mut path, random) = (self.path(), &mut self.machine.random);
+        if let Some(leased) =
+            random.choice(decided(&self.models).leases.held.keys()).filter(|_| random.u8(..4) == 0)
+        {
+            path.clone_from(leased);
+        }
+        let (holder, root) = (HOLDERS[random.usize(..2)], leases::ROOT);
+        let whose = if random.u8(..6) == 0 { "*" } else { holder };
+        match random.u8(..32) {
+            0..3 => format!("{root}holder/{holder}"),
+            3..11 => format!("{root}path/{whose}{path}"),
+            11 => format!("{root}prefix/{whose}{}", &path[..path.rfind('/').unwrap_or(0)]),
+            _ => path,
+        }
+    }
+
+    fn lease_op<'a>(&mut self, path: &'a str) -> Op<'a> {
+        let (view, random) = (&path[leases::ROOT.len()..], &mut self.machine.random);
+        let (path, version) = (path.as_bytes(), -1);
+        let create = |data| Op::Create {
+            path,
+            data,
+            acl: Acl::OPEN,
+            flags: 0,
+            ttl_ms: -1,
+            opcode: opcode::CREATE,
+        };
+        let limits =
+            ["soft=1ms,hard=1h", "soft=300ms,hard=2s", "soft=1h,hard=1h"][random.usize(..3)];
+        let (limits, heir) = (Some(limits.as_bytes()), Some(HOLDERS[random.usize(..2)].as_bytes()));
+        match (view.split('/').next().unwrap_or_default(), random.u8(..8)) {
+            ("holder", 0..4) => create(limits),
+            ("holder", 4..7) => Op::SetData { path, data: limits, version },
+            ("path", 0..5) if !view.contains('*') => create(None),
+            ("path", 0 | 5) => Op::SetData { path, data: heir, version },
+            ("path", 1 | 6) => Op::Check { path, version },
+            _ => Op::Delete { path, version },
+        }
     }
 
     /// A node that exists, or a child of one. `-` sorts before `/`, which tests the order of keys.
@@ -152,6 +241,9 @@ impl Run {
     }
 
     fn op<'a>(&mut self, path: &'a str, data: &'a [u8], acl: &'a [u8]) -> Op<'a> {
+        if path.starts_with(leases::ROOT) {
+            return self.lease_op(path);
+        }
         let exists = decided(&self.models).nodes.contains_key(path) != self.machine.one_in(20);
         let (path, acl, random) =
             (path.as_bytes(), Acl::from_stored(acl), &mut self.machine.random);

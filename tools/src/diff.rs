@@ -3,14 +3,15 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use treering_format::tree::Lease;
 use treering_store::offline::{Point, State};
-use treering_store::tree::{Difference, Node};
+use treering_store::tree::Difference;
 
 use crate::error::{Error, Result};
 use crate::input::{Common, Paths, Start, Until};
 use crate::output::lines::Value::{Session, Text};
 use crate::output::lines::{Field, Lines};
-use crate::output::tree::Secrets;
+use crate::output::tree::{Secrets, lease};
 use crate::output::{self, warn_about};
 
 /// Print what changed between two snapshots, two directories or two points in a log
@@ -65,16 +66,26 @@ pub fn run(args: &Args) -> Result {
 
     output::progress::clear();
     let mut lines = Lines::new(args.common.format, &["changed".len()]);
+    let is_wanted = |path: &[u8]| args.path.as_ref().is_none_or(|only| only.contain(path));
     before.tree.diff(&after.tree, |difference| match difference {
-        Difference::Node { path, before, after }
-            if args.path.as_ref().is_none_or(|only| only.contain(path)) =>
-        {
-            node(
-                lines.begin(&[], verb(before, after)).field("path", Text(path)),
-                [before, after],
-                args.secrets,
-            )
+        Difference::Node { path, before, after } if is_wanted(path) => {
+            let (mut old_acl, mut new_acl) = (Vec::new(), Vec::new());
+            let before = before.map(|node| args.secrets.node(node, &mut old_acl));
+            let after = after.map(|node| args.secrets.node(node, &mut new_acl));
+            change(&mut lines, ("path", Text(path)), [before, after])
         }
+        Difference::Holder { before, after } if args.path.is_none() => {
+            let name = after.or(before).expect("one of the two has it").name;
+            let sides = [before, after].map(|holder| Some(args.secrets.holder(&holder?)));
+            change(&mut lines, ("holder", Text(name)), sides)
+        }
+        Difference::Lease { before, after } => match after.or(before) {
+            Some(Lease { path, .. }) if is_wanted(path) => {
+                let sides = [before, after].map(|side| side.as_ref().map(lease));
+                change(&mut lines, ("lease", Text(path)), sides)
+            }
+            _ => Ok(()),
+        },
         Difference::Session { before, after } if args.path.is_none() => {
             let session = after.or(before).expect("one of the two has it");
             let line = lines.begin(&[], verb(before, after)).field("session", Session(session.id));
@@ -94,11 +105,13 @@ fn verb<T>(before: Option<T>, after: Option<T>) -> &'static str {
     }
 }
 
-/// Adds to each side the fields that the other side does not have.
-fn node(line: &mut Lines, [before, after]: [Option<&Node>; 2], secrets: Secrets) -> io::Result<()> {
-    let (mut old_acl, mut new_acl) = (Vec::new(), Vec::new());
-    let before = before.map(|node| secrets.node(node, &mut old_acl));
-    let after = after.map(|node| secrets.node(node, &mut new_acl));
+/// Prints `subject`, and for each side the fields that the other side does not have.
+fn change<const N: usize>(
+    lines: &mut Lines,
+    subject: Field<'_>,
+    [before, after]: [Option<[Field<'_>; N]>; 2],
+) -> io::Result<()> {
+    let line = lines.begin(&[], verb(before, after)).fields(&[subject]);
     for (name, this, other) in [("before", &before, &after), ("after", &after, &before)] {
         let Some(this) = this else { continue };
         let differs = |field: &&Field<'_>| other.is_none_or(|other| !other.contains(field));

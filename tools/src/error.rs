@@ -25,6 +25,8 @@ pub enum Error {
     Offline(#[from] OfflineError),
     #[error(transparent)]
     Remote(#[from] crate::remote::Error),
+    #[error(transparent)]
+    Lease(#[from] crate::lease::Error),
     #[error("{0}")]
     Usage(String),
     #[error("{} is damaged", .0.display())]
@@ -64,6 +66,7 @@ impl Error {
     pub fn exit_status(&self) -> u8 {
         match self {
             Self::Unhealthy(_) => 1,
+            Self::Lease(error) => error.exit_status(),
             Self::Remote(error) if error.is_refusal() => 1,
             _ if self.is_damage() => 1,
             _ => 2,

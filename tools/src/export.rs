@@ -17,7 +17,7 @@ Examples:
   treering export data --out /var/lib/zookeeper
 
 Stop treering first, or its later writes are left behind. For an ensemble, give every member a
-copy and its own myid.
+copy and its own myid. ZooKeeper cannot hold leases, so they are left out.
 
 Exit status: 0 success, 1 the data is damaged, 2 could not run.")]
 pub struct Args {
@@ -36,6 +36,14 @@ pub fn run(args: &Args) -> Result {
     output::warn_about(&state);
     let mut rows = Rows::default();
     rows.add("exported", format_args!("{} to {}", output::describe(&state), snapshot.display()));
+    let (leases, holders) = (state.tree.leases().count(), state.tree.leases().holders().len());
+    if holders > 0 {
+        let (leases, holders) = (count(leases, "lease"), count(holders, "holder"));
+        rows.add(
+            "left out",
+            format_args!("{leases} of {holders}: ZooKeeper cannot hold leases, and will not guard those paths"),
+        );
+    }
     if ttls > 0 {
         let nodes = count(ttls, "node");
         rows.add("needs", format_args!("extendedTypesEnabled=true, for {nodes} with a TTL"));
@@ -50,7 +58,7 @@ pub fn run(args: &Args) -> Result {
         "next",
         format_args!("start ZooKeeper with dataDir={}", std::path::absolute(&args.out)?.display()),
     );
-    let json = json!({"out": file(&args.out), "snapshot": file(&snapshot), "ttlNodes": ttls, "largestData": largest_data});
+    let json = json!({"out": file(&args.out), "snapshot": file(&snapshot), "ttlNodes": ttls, "largestData": largest_data, "leasesLeftOut": leases});
     args.common.format.print(&rows.0, &output::state_json(&state, json))?;
     output::abandon(state);
     Ok(())

@@ -1,11 +1,14 @@
 //! `treering inspect`
 
+use std::cmp::Reverse;
 use std::fmt::Write as _;
 use std::path::{Path, PathBuf};
 
 use indicatif::HumanBytes;
 use serde_json::{Value, json};
+use treering_format::tree::Selection;
 use treering_store::offline::{Depth, Report, Stamp, Step, Tally, Unit, largest_subtrees};
+use treering_store::tree::Tree;
 
 use crate::error::{Error, Result};
 use crate::input::Common;
@@ -72,6 +75,7 @@ pub fn run(args: &Args) -> Result {
             });
             glance.ranking(title, key, &["nodes", "data", "path"], ranked);
         }
+        glance.holders(&state.tree, args.top);
     }
     glance.busiest(&paths, args.top, ["path", "changes", "busiestPaths"], |path| {
         String::from_utf8_lossy(path).into()
@@ -86,6 +90,26 @@ pub fn run(args: &Args) -> Result {
 }
 
 impl Glance {
+    fn holders(&mut self, tree: &Tree, top: usize) {
+        let count = |holder| tree.leases().select(Selection { holder, ..Selection::ALL }).count();
+        let mut holders: Vec<_> = tree
+            .leases()
+            .holders()
+            .map(|holder| (Reverse(count(holder.name)), holder.name))
+            .collect();
+        holders.sort_unstable();
+        let ranked = holders.into_iter().take(top).map(|(Reverse(leases), name)| {
+            let json = json!({"holder": String::from_utf8_lossy(name), "leases": leases});
+            (vec![leases.to_string(), escape::to_word(name)], json)
+        });
+        self.ranking(
+            "Holders with the most leases",
+            "largestHolders",
+            &["leases", "holder"],
+            ranked,
+        );
+    }
+
     fn busiest(
         &mut self,
         tally: &Tally,

@@ -8,6 +8,7 @@ mod export;
 mod import;
 mod input;
 mod inspect;
+mod lease;
 mod merge;
 mod output;
 mod reconfig;
@@ -49,6 +50,7 @@ enum Command {
     Ensemble(ensemble::Args),
     Status(status::Args),
     Reconfig(reconfig::Args),
+    Lease(lease::Args),
     Dump(dump::Args),
     Inspect(inspect::Args),
     Diff(diff::Args),
@@ -66,6 +68,7 @@ fn main() -> ExitCode {
         Command::Ensemble(args) => ensemble::run(&args),
         Command::Status(args) => status::run(&args),
         Command::Reconfig(args) => reconfig::run(&args),
+        Command::Lease(args) => lease::run(&args),
         Command::Dump(args) => dump::run(&args),
         Command::Inspect(args) => inspect::run(&args),
         Command::Diff(args) => diff::run(&args),

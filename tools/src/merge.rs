@@ -21,7 +21,7 @@ Examples:
   treering merge data --until-zxid 0x2a --out restored          Undo all that came after
   treering merge data --until-time '2027-01-02 08:40' --out restored
 
-A restore is a new history: every session is ended, and no zxid is used twice.
+A restore is a new history: every session and lease is ended, and no zxid is used twice.
 
 Exit status: 0 success, 1 the data is damaged, 2 could not run.")]
 pub struct Args {
@@ -76,7 +76,7 @@ fn merge(args: &Args, source: &Source) -> Result {
 }
 
 fn restore(args: &Args, source: &Source, out: &Path) -> Result {
-    let Restored { state, until, sessions, ephemerals } =
+    let Restored { state, until, sessions, ephemerals, leases } =
         source.restore(args.until.point(), out)?;
     output::warn_about(&state);
     let mut rows = Rows::default();
@@ -95,11 +95,14 @@ fn restore(args: &Args, source: &Source, out: &Path) -> Result {
             count(ephemerals, "ephemeral node")
         ),
     );
+    if leases > 0 {
+        rows.add("released", count(leases, "lease"));
+    }
     rows.add("wrote", format_args!("{}: {}", out.display(), output::describe(&state)));
     rows.add("next", format_args!("treering serve --data-dir {}", quote(out)));
     let json = json!({
         "out": file(out), "untilZxid": until, "untilTime": state.time,
-        "endedSessions": sessions, "removedEphemerals": ephemerals,
+        "endedSessions": sessions, "removedEphemerals": ephemerals, "releasedLeases": leases,
     });
     args.common.format.print(&rows.0, &output::state_json(&state, json))?;
     output::abandon(state);

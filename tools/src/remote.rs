@@ -233,7 +233,7 @@ pub async fn close(client: Client) {
     let _ = timeout(COURTESY, ended).await;
 }
 
-fn read(file: &Path) -> Result<String, Error> {
+pub fn read(file: &Path) -> Result<String, Error> {
     let text =
         fs::read_to_string(file).map_err(|cause| Error::Read { file: file.into(), cause })?;
     Ok(text.trim_start_matches('\u{feff}').into())

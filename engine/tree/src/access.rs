@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use hashbrown::HashSet;
 use ipnet::IpNet;
-use treering_format::tree::{Acl, Grant, Permissions};
+use treering_format::tree::{Acl, Grant, Holder, Owner, Permissions};
 use treering_format::wire::Code;
 
 /// The largest ACL. Expanding `auth` could otherwise make a huge one from a small request.
@@ -42,6 +42,20 @@ impl Credentials {
     /// Whether it has proved to be `id`.
     pub fn has(&self, scheme: &str, id: &[u8]) -> bool {
         self.identities.iter().any(|known| (known.0, &known.1[..]) == (scheme, id))
+    }
+
+    /// Whether its requests in `session` count as `holder`'s. Being a super user is not enough.
+    pub(crate) fn are_of(&self, holder: &Holder<'_>, session: u64) -> bool {
+        match holder.owner {
+            Owner::Session(id) => id == session,
+            Owner::Digest(hash) => self.hashes_for(holder.name).any(|known| known == hash),
+        }
+    }
+
+    /// The hashes of the passwords with which it has logged in as the digest user `name`.
+    pub(crate) fn hashes_for<'a>(&'a self, name: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+        let digests = self.identities.iter().filter(|(scheme, _)| *scheme == "digest");
+        digests.filter_map(move |(_, id)| id.strip_prefix(name)?.strip_prefix(b":"))
     }
 
     fn is(&self, grant: &Grant<'_>) -> bool {

@@ -86,7 +86,7 @@ impl Tree {
         effect: Effect<'_>,
         scope: Scope<'_>,
     ) -> Result<(), &'static str> {
-        let Self { root, sessions, ledger, changes, scratch, .. } = self;
+        let Self { root, sessions, leases, ledger, changes, scratch, .. } = self;
         let covers = |path| Key::Node(path).is_in(scope);
         match effect {
             // A create or a delete changes two keys. The parent's sorts first.
@@ -155,6 +155,7 @@ impl Tree {
                 changes.ended_session = Some(id);
                 sessions.remove(&id).ok_or("a session that does not exist is closed")?;
             }
+            Effect::Lease(effect) if effect.key().is_in(scope) => leases.apply(effect, txn.zxid)?,
             _ => {}
         }
         Ok(())

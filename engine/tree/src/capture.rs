@@ -24,10 +24,11 @@ impl Tree {
         let (first_session, resume) = match from {
             Key::Clock => {
                 capture.push(&Item::Clock(self.zxid));
-                (Some(0), Vec::new())
+                (Some(0), Some(Vec::new()))
             }
-            Key::Session(id) => (Some(id), Vec::new()),
-            Key::Node(path) => (None, path::components(path).collect()),
+            Key::Session(id) => (Some(id), Some(Vec::new())),
+            Key::Node(path) => (None, Some(path::components(path).collect())),
+            Key::Holder(_) | Key::Recall(_) | Key::Lease(_) => (None, None),
         };
         for (&id, &session) in
             first_session.into_iter().flat_map(|first| self.sessions.range(first..))
@@ -37,10 +38,18 @@ impl Tree {
             }
             capture.push(&Item::Session(session));
         }
-        let names = capture.walk(&self.root, 0, &resume).break_value()?;
-        let mut next = b"/".to_vec();
-        names.iter().rev().skip(1).for_each(|name| path::push(&mut next, name));
-        Some(Key::Node(&next).encode())
+        if let Some(Break(names)) = resume.map(|resume| capture.walk(&self.root, 0, &resume)) {
+            let mut next = b"/".to_vec();
+            names.iter().rev().skip(1).for_each(|name| path::push(&mut next, name));
+            return Some(Key::Node(&next).encode());
+        }
+        for (key, item) in self.leases.items(from) {
+            if capture.is_full() {
+                return Some(key.encode());
+            }
+            capture.push(&item);
+        }
+        None
     }
 }
 

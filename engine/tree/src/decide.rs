@@ -6,13 +6,14 @@ use std::io::Write as _;
 
 use treering_format::snapshot::Framed;
 use treering_format::tree::{Acl, Effect, Family, Lifetime, Meta, Permissions, Stat, Txn, path};
-use treering_format::wire::{Code, CreateMode, Op};
+use treering_format::wire::{Code, CreateMode, Op, lease};
 
 use crate::acls::SharedAcl;
+use crate::leases::Undo;
 use crate::node::Summary;
 use crate::overlay::Facts;
 use crate::tree::BUILT_IN;
-use crate::{Credentials, Tree, Usage};
+use crate::{Credentials, Monitor, Tree, Usage};
 
 const MAX_TTL_MS: i64 = (1 << 40) - 1;
 /// Clients keep versions and sequence numbers in 32 bits. From here on, they are warned of the end.
@@ -62,7 +63,9 @@ pub(crate) struct Draft<'a> {
     header: Txn,
     out: &'a mut Vec<u8>,
     /// The overlay entries to put back if a later operation fails. `None` if none can.
-    undo: Option<Vec<(u32, Option<Facts>)>>,
+    pub undo: Option<Vec<(u32, Option<Facts>)>>,
+    pub lease_undo: Vec<Undo>,
+    pub monitor: Option<&'a mut Monitor>,
 }
 
 impl Tree {
@@ -77,9 +80,25 @@ impl Tree {
         ops: &[Op<'_>],
         time: u64,
         txn: &mut Vec<u8>,
+        report: impl FnMut(&Op<'_>, Outcome<'_>),
+    ) -> Result<(), Refusal> {
+        self.decide_under(None, caller, ops, time, txn, report)
+    }
+
+    /// Like [`decide`](Self::decide), with the monitor that times the leases. It is told of
+    /// renewals, and says whose paths may be taken over. Without one, nobody's may.
+    #[inline]
+    pub fn decide_under(
+        &mut self,
+        monitor: Option<&mut Monitor>,
+        caller: &Caller<'_>,
+        ops: &[Op<'_>],
+        time: u64,
+        txn: &mut Vec<u8>,
         mut report: impl FnMut(&Op<'_>, Outcome<'_>),
     ) -> Result<(), Refusal> {
         let mut draft = Draft::begin(self, caller.session, time, txn);
+        draft.monitor = monitor;
         draft.undo = (ops.len() > 1).then(|| Vec::with_capacity(ops.len()));
         let empty = draft.out.len();
         let decided = ops.iter().enumerate().try_for_each(|(index, op)| {
@@ -92,14 +111,15 @@ impl Tree {
                 let (path, undone, restored) = draft.tree.overlay.reset_node(entry, facts);
                 draft.tree.meters.note(path, undone.as_ref(), restored);
             }
+            draft.lease_undo.into_iter().rev().for_each(|undo| draft.tree.undo_lease(undo));
         }
         decided
     }
 
-    /// Whether the node at `path` is an emptied container or has outlived its TTL.
+    /// Whether the node at `path` is an emptied container or has outlived its TTL, and is not leased.
     pub fn is_due_for_reaping(&self, path: &[u8], time: u64) -> bool {
         self.facts(path).is_ok_and(|Facts { summary: node, .. }| match node.meta.lifetime {
-            _ if node.children > 0 => false,
+            _ if node.children > 0 || self.decided_lease(path).is_some() => false,
             Lifetime::Container => node.family.created > 0,
             Lifetime::Ttl(ttl) => time.saturating_sub(node.meta.mtime) > ttl,
             Lifetime::Persistent | Lifetime::Ephemeral(_) => false,
@@ -134,7 +154,11 @@ impl<'a> Draft<'a> {
     pub fn begin(tree: &'a mut Tree, session: u64, time: u64, out: &'a mut Vec<u8>) -> Self {
         let header = Txn { zxid: tree.overlay.begin(tree.zxid), time, session };
         header.encode(out);
-        Self { tree, header, out, undo: None }
+        Self { tree, header, out, undo: None, lease_undo: Vec::new(), monitor: None }
+    }
+
+    pub fn zxid(&self) -> u64 {
+        self.header.zxid
     }
 
     pub fn len(&self) -> usize {
@@ -176,17 +200,29 @@ impl<'a> Draft<'a> {
         op: &Op<'_>,
         report: impl FnOnce(Outcome<'_>),
     ) -> Result<(), Code> {
+        if lease::is_virtual(op.path()) {
+            let stat = self.perform_virtual(caller, op)?;
+            report(Outcome { path: op.path(), stat });
+            return Ok(());
+        }
         let who = caller.credentials;
         let (path, summary) = match *op {
             Op::Create { path, data, acl, flags, ttl_ms, .. } => {
                 let (lifetime, is_sequential) = mode(caller, flags, ttl_ms)?;
                 return self.create(caller, path, is_sequential, lifetime, acl, data, report);
             }
-            Op::Delete { path, version } => (path, self.delete(who, path, version)?),
+            Op::Delete { path, version } => {
+                self.tree.check_lease(caller, path)?;
+                (path, self.delete(who, path, version)?)
+            }
             Op::SetData { path, data, version } => {
+                self.tree.check_lease(caller, path)?;
                 (path, self.set_data(caller, path, data, version)?)
             }
-            Op::SetAcl { path, acl, version } => (path, self.set_acl(who, path, acl, version)?),
+            Op::SetAcl { path, acl, version } => {
+                self.tree.check_lease(caller, path)?;
+                (path, self.set_acl(who, path, acl, version)?)
+            }
             Op::Check { path, version } => {
                 let node = self.tree.facts_of_valid(path)?;
                 who.require(Permissions::READ, node.acl.get())?;
@@ -231,6 +267,7 @@ impl<'a> Draft<'a> {
         if self.tree.facts(path).is_ok() {
             return Err(Code::NodeExists);
         }
+        self.tree.check_lease(caller, path)?;
         if matches!(parent.summary.meta.lifetime, Lifetime::Ephemeral(_)) {
             return Err(Code::NoChildrenForEphemerals);
         }
@@ -355,7 +392,7 @@ fn length(data: Option<&[u8]>) -> u32 {
     data.map_or(0, <[u8]>::len) as u32
 }
 
-fn expect_version(expected: i32, actual: i32) -> Result<(), Code> {
+pub(crate) fn expect_version(expected: i32, actual: i32) -> Result<(), Code> {
     if expected == -1 || expected == actual { Ok(()) } else { Err(Code::BadVersion) }
 }
 

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 
-use treering_format::tree::Session;
+use treering_format::tree::{Holder, Lease, Selection, Session};
 
 use crate::walk::below;
 use crate::{Node, Tree};
@@ -13,10 +13,13 @@ use crate::{Node, Tree};
 pub enum Difference<'a> {
     Session { before: Option<&'a Session>, after: Option<&'a Session> },
     Node { path: &'a [u8], before: Option<&'a Node>, after: Option<&'a Node> },
+    Holder { before: Option<Holder<'a>>, after: Option<Holder<'a>> },
+    Lease { before: Option<Lease<'a>>, after: Option<Lease<'a>> },
 }
 
 impl Tree {
-    /// Reports how `after` differs from this tree: the sessions, and then the nodes with parents first.
+    /// Reports how `after` differs from this tree: the sessions, the nodes with parents first,
+    /// the holders and the leases.
     pub fn diff<E>(
         &self,
         after: &Tree,
@@ -25,7 +28,14 @@ impl Tree {
         pair_up(self.sessions(), after.sessions(), |session| session.id)
             .filter(|(before, after)| before != after)
             .try_for_each(|(before, after)| report(Difference::Session { before, after }))?;
-        compare(&mut b"/".to_vec(), Some(&self.root), Some(&after.root), &mut report)
+        compare(&mut b"/".to_vec(), Some(&self.root), Some(&after.root), &mut report)?;
+        let (old, new) = (&self.leases, &after.leases);
+        pair_up(old.holders(), new.holders(), |holder| holder.name)
+            .filter(|(before, after)| before != after)
+            .try_for_each(|(before, after)| report(Difference::Holder { before, after }))?;
+        pair_up(old.select(Selection::ALL), new.select(Selection::ALL), |lease| lease.path)
+            .filter(|(before, after)| before != after)
+            .try_for_each(|(before, after)| report(Difference::Lease { before, after }))
     }
 }
 

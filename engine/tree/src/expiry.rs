@@ -1,20 +1,21 @@
-//! When silent sessions end.
+//! When silent sessions end. The holders of leases are timed in the same way.
 //!
 //! Deadlines are rounded up to a tick, so a busy session changes its bucket once a tick at most,
 //! and a session never ends early.
 
 use std::collections::BTreeSet;
+use std::hash::Hash;
 
 use hashbrown::HashMap;
 
 /// Sessions by deadline. Times are milliseconds on any clock that never goes back.
-pub struct Expiry {
+pub struct Expiry<Id = u64> {
     tick_ms: u64,
-    deadlines: HashMap<u64, u64>,
-    buckets: BTreeSet<(u64, u64)>,
+    deadlines: HashMap<Id, u64>,
+    buckets: BTreeSet<(u64, Id)>,
 }
 
-impl Expiry {
+impl<Id: Clone + Ord + Hash> Expiry<Id> {
     /// No sessions, with buckets that are `tick_ms` wide.
     pub fn new(tick_ms: u64) -> Self {
         Self { tick_ms: tick_ms.max(1), deadlines: HashMap::new(), buckets: BTreeSet::new() }
@@ -22,28 +23,28 @@ impl Expiry {
 
     /// Gives `session` until `timeout_ms` after `now`.
     #[inline]
-    pub fn touch(&mut self, session: u64, timeout_ms: u32, now: u64) {
+    pub fn touch(&mut self, session: Id, timeout_ms: u32, now: u64) {
         let deadline = ((now + u64::from(timeout_ms)) / self.tick_ms + 1) * self.tick_ms;
-        let old = self.deadlines.insert(session, deadline);
+        let old = self.deadlines.insert(session.clone(), deadline);
         if old != Some(deadline) {
-            old.map(|old| self.buckets.remove(&(old, session)));
+            old.map(|old| self.buckets.remove(&(old, session.clone())));
             self.buckets.insert((deadline, session));
         }
     }
 
     /// Stops tracking `session`.
-    pub fn forget(&mut self, session: u64) {
+    pub fn forget(&mut self, session: Id) {
         self.deadlines.remove(&session).map(|deadline| self.buckets.remove(&(deadline, session)));
     }
 
     /// Each deadline and whose it is, the earliest first.
-    pub fn deadlines(&self) -> impl Iterator<Item = (u64, u64)> {
-        self.buckets.iter().copied()
+    pub fn deadlines(&self) -> impl Iterator<Item = (u64, Id)> {
+        self.buckets.iter().cloned()
     }
 
     /// The earliest deadline, and whose it is.
-    pub fn earliest(&self) -> Option<(u64, u64)> {
-        self.buckets.first().copied()
+    pub fn earliest(&self) -> Option<(u64, Id)> {
+        self.buckets.first().cloned()
     }
 }
 

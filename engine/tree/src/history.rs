@@ -6,14 +6,15 @@ use treering_format::Malformed;
 use treering_format::snapshot::Scope;
 use treering_format::tree::Txn;
 
-use crate::Tree;
+use crate::{Leases, Tree};
 
 /// The start of 2025, in seconds since 1970.
 const EPOCH_ZERO: u64 = 1_735_689_600;
 
 impl Tree {
     /// Moves the zxid past any that the old history used, and then ends every session with its
-    /// ephemeral nodes. `highest` is the highest zxid that is known of, and `now` counts from 1970.
+    /// ephemeral nodes, and every holder with its leases. `highest` is the highest zxid that is
+    /// known of, and `now` counts from 1970.
     ///
     /// The high half becomes the seconds since 2025, which is also past the zxids that nothing
     /// records any more. The low half starts at the nanoseconds, which no history can keep up
@@ -26,6 +27,7 @@ impl Tree {
         Txn { zxid, time, session: 0 }.encode(&mut txn);
         self.apply(&txn, Scope::All)?;
 
+        self.leases = Leases::default();
         for id in self.sessions.keys().copied().collect::<Vec<_>>() {
             let mut left = self.begin_close(id);
             while let Some(closing) = left {

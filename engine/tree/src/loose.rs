@@ -50,7 +50,8 @@ impl Tree {
                 let unlisted: Vec<Vec<u8>> = self.ephemerals(id).map(Vec::from).collect();
                 unlisted.iter().for_each(|path| self.delete_loosely(path));
             }
-            None => {}
+            // ZooKeeper has no leases.
+            Some(Effect::Lease(_)) | None => {}
         }
         Ok(())
     }

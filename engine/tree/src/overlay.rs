@@ -12,6 +12,7 @@ use hashbrown::{HashMap, HashTable};
 use treering_format::tree::Session;
 
 use crate::acls::SharedAcl;
+use crate::leases::Pending;
 use crate::node::Summary;
 
 /// A generation keeps room for this many entries between bursts.
@@ -42,6 +43,7 @@ struct Generation {
     sessions: HashMap<u64, Option<Session>>,
     /// For each session, the entries that were created as its ephemerals.
     ephemerals: HashMap<u64, Vec<u32>>,
+    leases: Option<Box<Pending>>,
 }
 
 struct Entry {
@@ -74,6 +76,7 @@ impl Generation {
         self.paths.clear();
         self.sessions.clear();
         self.ephemerals.clear();
+        self.leases = None;
         if was_quiet && self.nodes.capacity().max(self.sessions.capacity()) > KEPT {
             *self = Self::default();
         }
@@ -166,5 +169,19 @@ impl Overlay {
 
     pub fn put_session(&mut self, id: u64, session: Option<Session>) {
         self.young.sessions.insert(id, session);
+    }
+
+    #[inline]
+    pub fn has_leases(&self) -> bool {
+        self.young.leases.is_some() | self.old.leases.is_some()
+    }
+
+    /// What has been decided about leases, the latest first.
+    pub fn leases(&self) -> impl Iterator<Item = &Pending> {
+        [&self.young, &self.old].into_iter().filter_map(|generation| generation.leases.as_deref())
+    }
+
+    pub fn leases_mut(&mut self) -> &mut Pending {
+        self.young.leases.get_or_insert_default()
     }
 }

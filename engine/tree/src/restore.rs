@@ -7,6 +7,7 @@ use treering_format::Malformed;
 use treering_format::tree::{Item, Lifetime, NodeRecord, Session, path};
 
 use crate::acls::SharedAcl;
+use crate::leases::Stored;
 use crate::ledger::Ledger;
 use crate::{Node, Tree};
 
@@ -19,6 +20,7 @@ pub struct Slice {
     nodes: Vec<(usize, Node)>,
     /// The nodes that are not persistent.
     mortal: Vec<(Vec<u8>, Lifetime)>,
+    leases: Vec<Stored>,
 }
 
 impl Slice {
@@ -31,6 +33,9 @@ impl Slice {
                 Item::Clock(zxid) => slice.zxid = Some(zxid),
                 Item::Session(session) => slice.sessions.push(session),
                 Item::Acl(acl) => acls.push(SharedAcl::new(acl)),
+                Item::Holder(holder) => slice.add(Stored::holder(&holder))?,
+                Item::Recall(selection, zxid) => slice.add(Stored::recall(selection, zxid))?,
+                Item::Lease(lease) => slice.add(Stored::lease(&lease))?,
                 Item::Ancestor(name) => {
                     let depth = names.len() + 1;
                     descend(&mut names, depth, name)?;
@@ -58,6 +63,10 @@ impl Slice {
         }
         Ok(slice)
     }
+
+    fn add(&mut self, stored: Result<Stored, &'static str>) -> Result<(), Malformed> {
+        stored.map(|stored| self.leases.push(stored)).map_err(Malformed::Invalid)
+    }
 }
 
 /// Moves from the path `names` to the node `name` at `depth`.
@@ -80,6 +89,7 @@ impl Tree {
         }
         self.sessions.extend(slice.sessions.into_iter().map(|session| (session.id, session)));
         slice.mortal.iter().for_each(|(path, lifetime)| self.ledger.index(path, *lifetime));
+        slice.leases.into_iter().for_each(|stored| self.leases.put(stored));
 
         let mut nodes = slice.nodes.into_iter().peekable();
         if let Some((_, mut root)) = nodes.next_if(|&(depth, _)| depth == 0) {

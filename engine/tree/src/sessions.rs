@@ -5,8 +5,8 @@ use treering_format::tree::{Effect, Lifetime, Session};
 use crate::decide::Draft;
 use crate::{Credentials, Tree};
 
-/// A closing session's deletes are split into transactions of about this size.
-const CHUNK_BYTES: usize = 256 << 10;
+/// A closing session's deletes are split into transactions of about this size, and so are sweeps.
+pub(crate) const CHUNK_BYTES: usize = 256 << 10;
 
 /// A session whose end is being decided, and the ephemeral nodes that are left to go with it.
 pub struct Closing {

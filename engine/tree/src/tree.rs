@@ -6,21 +6,22 @@ use std::ops::Bound::{Excluded, Unbounded};
 use treering_format::Malformed;
 use treering_format::tree::{Acl, Grant, Meta, NodeRecord, Permissions, Session, path};
 
-use crate::Node;
 use crate::acls::SharedAcl;
 use crate::apply::Changes;
 use crate::ledger::Ledger;
 use crate::overlay::Overlay;
 use crate::quota::Meters;
+use crate::{Leases, Node};
 
 /// The nodes that ZooKeeper starts with. They cannot be deleted.
 pub(crate) const BUILT_IN: [&[u8]; 4] =
     [b"/", b"/zookeeper", b"/zookeeper/config", b"/zookeeper/quota"];
 
-/// Nodes and sessions.
+/// Nodes, sessions and leases.
 pub struct Tree {
     pub(crate) root: Node,
     pub(crate) sessions: BTreeMap<u64, Session>,
+    pub(crate) leases: Leases,
     pub(crate) zxid: u64,
     pub(crate) ledger: Ledger,
     pub(crate) overlay: Overlay,
@@ -60,6 +61,7 @@ impl Tree {
         Self {
             root,
             sessions: BTreeMap::new(),
+            leases: Leases::default(),
             zxid: 0,
             ledger,
             overlay: Overlay::default(),
@@ -116,6 +118,11 @@ impl Tree {
         self.sessions.values()
     }
 
+    /// The leases and their holders.
+    pub fn leases(&self) -> &Leases {
+        &self.leases
+    }
+
     /// The paths of a session's ephemeral nodes, in byte order.
     pub fn ephemerals(&self, session: u64) -> impl Iterator<Item = &[u8]> {
         self.ledger.ephemerals.get(&session).into_iter().flatten().map(|path| &**path)
@@ -133,6 +140,9 @@ impl Tree {
         }
         if !self.ledger.ephemerals.keys().all(|owner| self.sessions.contains_key(owner)) {
             return Err(Malformed::Invalid("an ephemeral node has no session"));
+        }
+        if !self.leases.are_all_held() {
+            return Err(Malformed::Invalid("a lease has no holder"));
         }
         Ok(())
     }

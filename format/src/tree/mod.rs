@@ -2,6 +2,7 @@
 
 mod acl;
 mod key;
+mod lease;
 mod node;
 pub mod path;
 mod slice;
@@ -9,6 +10,7 @@ mod txn;
 
 pub use acl::{Acl, Grant, Permissions};
 pub use key::Key;
+pub use lease::{ANY_HOLDER, Holder, Lease, LeaseEffect, Limits, Owner, Selection};
 pub use node::{Family, Lifetime, Meta, NodeRecord, Session, Stat};
 pub use slice::Item;
 pub use txn::{Effect, Txn};

@@ -2,7 +2,7 @@
 
 use bincode::{BorrowDecode, Encode};
 
-use super::{Acl, Family, Session};
+use super::{Acl, Family, Holder, Lease, Selection, Session};
 use crate::{Sequence, codec};
 
 /// A slice is a sequence of these, in key order. It needs no other slice to be understood.
@@ -27,6 +27,12 @@ pub enum Item<'a> {
         /// An encoded [`NodeRecord`](super::NodeRecord).
         record: &'a [u8],
     },
+    /// A holder of leases.
+    Holder(Holder<'a>),
+    /// Those of these leases whose tokens are below this zxid are void.
+    Recall(Selection<'a>, u64),
+    /// A lease, which may be void.
+    Lease(Lease<'a>),
 }
 
 impl<'a> Item<'a> {

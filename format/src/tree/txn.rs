@@ -2,7 +2,7 @@
 
 use bincode::{BorrowDecode, Decode, Encode};
 
-use super::{Acl, Lifetime, Session};
+use super::{Acl, LeaseEffect, Lifetime, Session};
 use crate::{Malformed, Sequence, codec};
 
 /// What a transaction starts with. Its effects follow; a refused request has none.
@@ -59,6 +59,7 @@ pub enum Effect<'a> {
     PutSession(Session),
     /// Ends the session with this id. Its ephemeral nodes have been deleted.
     CloseSession(u64),
+    Lease(LeaseEffect<'a>),
 }
 
 impl Effect<'_> {

@@ -3,6 +3,7 @@
 mod encode;
 mod introduction;
 pub(crate) mod jute;
+pub mod lease;
 mod reply;
 mod request;
 mod response;
@@ -79,7 +80,7 @@ pub enum Code {
     ReconfigInProgress = -14,
     #[error("there is no such node")]
     NoNode = -101,
-    #[error("the ACL does not allow it")]
+    #[error("an ACL or a lease does not allow it")]
     NoAuth = -102,
     #[error("the node has another version")]
     BadVersion = -103,

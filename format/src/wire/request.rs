@@ -77,6 +77,19 @@ pub enum Op<'a> {
     },
 }
 
+impl<'a> Op<'a> {
+    /// The path that it names.
+    #[inline]
+    pub fn path(&self) -> &'a [u8] {
+        let (Self::Create { path, .. }
+        | Self::Delete { path, .. }
+        | Self::SetData { path, .. }
+        | Self::SetAcl { path, .. }
+        | Self::Check { path, .. }) = self;
+        path
+    }
+}
+
 /// What is asked about one node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Query {

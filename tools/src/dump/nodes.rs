@@ -2,17 +2,20 @@
 
 use std::io;
 
+use treering_format::tree::Selection;
 use treering_store::snapshot::Snapshot;
 use treering_store::tree::{Lifetime, Tree};
 
 use super::Dump;
 use crate::error::Result;
 use crate::output::lines::Value::*;
+use crate::output::tree;
 
-pub const OPS: &[&str] = &["snapshot", "session", "node"];
+pub const OPS: &[&str] = &["snapshot", "session", "node", "holder", "lease"];
 
 impl Dump {
-    /// A node is filtered by when its data was last set, and by the session that owns it.
+    /// A node is filtered by when its data was last set, and by the session that owns it. A lease
+    /// is filtered by its grant's zxid.
     pub(super) fn tree(&mut self, tree: &Tree) -> io::Result<()> {
         let Self { lines, filter, secrets, acl_text } = self;
         let passes =
@@ -40,7 +43,20 @@ impl Dump {
             }
             let fields = secrets.node(node, acl_text);
             lines.begin(&fields[..2], "node").field("path", Text(path)).fields(&fields[2..]).end()
-        })
+        })?;
+        for holder in tree.leases().holders().filter(|_| passes("holder", None)) {
+            let line = lines.begin(&[("", Blank); 2], "holder").field("holder", Text(holder.name));
+            line.fields(&secrets.holder(&holder)).end()?;
+        }
+        for lease in tree.leases().select(Selection::ALL) {
+            if filter.passes_path(Some(lease.path))
+                && filter.passes(&["lease"], Some(lease.token), None, None)
+            {
+                let line = lines.begin(&[("zxid", Zxid(lease.token)), ("", Blank)], "lease");
+                line.field("path", Text(lease.path)).fields(&tree::lease(&lease)).end()?;
+            }
+        }
+        Ok(())
     }
 
     /// Only its writer knows what an embedder's snapshot holds.

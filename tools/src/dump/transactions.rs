@@ -3,18 +3,19 @@
 use std::io;
 
 use treering_format::foreign::zookeeper::Action;
-use treering_format::tree::Effect;
+use treering_format::tree::{Effect, Lease, LeaseEffect, Selection};
 use treering_log::{LogId, Record, Scanned};
 use treering_store::offline::Change;
 
 use super::Dump;
 use crate::output::lines::Value::*;
-use crate::output::tree::lifetime;
+use crate::output::tree::{lease, lifetime};
 
 /// The names of the lines, and then those of the other types of ZooKeeper's transactions.
 #[rustfmt::skip]
 pub const OPS: &[&str] = &[
     "create", "delete", "setData", "setACL", "createSession", "closingSession", "closeSession",
+    "putHolder", "endHolder", "grantLease", "releaseLease", "recallLeases", "endRecall",
     "check", "error", "none", "entry", "withdrawnEntry", "purge", "truncateAfter", "commit", "vote",
     "multi", "create2", "createContainer", "createTTL", "deleteContainer", "reconfig",
 ];
@@ -49,6 +50,20 @@ impl Dump {
                 line.fields(&[("aversion", Signed(aversion.into())), acl])
             }
             Action::Effect(Effect::PutSession(session)) => self.secrets.session(&session, line),
+            Action::Effect(Effect::Lease(effect)) => match effect {
+                LeaseEffect::PutHolder(holder) => {
+                    line.field("holder", Text(holder.name)).fields(&self.secrets.holder(&holder))
+                }
+                LeaseEffect::Grant { path, holder } => {
+                    line.fields(&lease(&Lease { path, holder, token: txn.zxid }))
+                }
+                LeaseEffect::Release(_) => line,
+                LeaseEffect::EndHolder(holder)
+                | LeaseEffect::Recall(Selection { holder, .. })
+                | LeaseEffect::EndRecall(Selection { holder, .. }) => {
+                    line.field("holder", Text(holder))
+                }
+            },
             Action::Check { version, .. } => line.field("version", Signed(version.into())),
             Action::Refused(code) => line.field("code", Signed(code.into())),
             Action::Effect(Effect::Delete { .. } | Effect::CloseSession(_)) | Action::Nothing => {
@@ -97,6 +112,14 @@ fn name(action: &Action<'_>) -> &'static str {
         Action::Effect(Effect::PutSession(session)) if session.is_closing() => "closingSession",
         Action::Effect(Effect::PutSession(_)) => "createSession",
         Action::Effect(Effect::CloseSession(_)) => "closeSession",
+        Action::Effect(Effect::Lease(effect)) => match effect {
+            LeaseEffect::PutHolder(_) => "putHolder",
+            LeaseEffect::EndHolder(_) => "endHolder",
+            LeaseEffect::Grant { .. } => "grantLease",
+            LeaseEffect::Release(_) => "releaseLease",
+            LeaseEffect::Recall(_) => "recallLeases",
+            LeaseEffect::EndRecall(_) => "endRecall",
+        },
         Action::Check { .. } => "check",
         Action::Refused(_) => "error",
         Action::Nothing => "none",

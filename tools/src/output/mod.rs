@@ -80,7 +80,11 @@ pub fn file(path: &Path) -> String {
 pub fn describe(state: &State) -> String {
     let (nodes, sessions) = (state.tree.node_count(), state.tree.sessions().len());
     let zxid = state.tree.zxid();
-    format!("{} and {} at zxid {zxid:#x}", count(nodes, "node"), count(sessions, "session"))
+    let (nodes, sessions) = (count(nodes, "node"), count(sessions, "session"));
+    match state.tree.leases().count() {
+        0 => format!("{nodes} and {sessions} at zxid {zxid:#x}"),
+        leases => format!("{nodes}, {sessions} and {} at zxid {zxid:#x}", count(leases, "lease")),
+    }
 }
 
 /// The same for JSON, with the fields of `more`.
@@ -89,6 +93,7 @@ pub fn state_json(state: &State, more: serde_json::Value) -> serde_json::Value {
     json["zxid"] = state.tree.zxid().into();
     json["nodes"] = state.tree.node_count().into();
     json["sessions"] = state.tree.sessions().len().into();
+    json["leases"] = state.tree.leases().count().into();
     json["fromSnapshot"] = state.snapshot.as_deref().map(file).into();
     json["transactions"] = state.replayed.into();
     json

@@ -1,8 +1,8 @@
-//! The fields of nodes and sessions. Passwords and digest hashes are left out unless asked for.
+//! The fields of nodes, sessions and leases. Passwords and digest hashes are left out unless asked for.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use treering_format::tree::{Acl, Lifetime};
+use treering_format::tree::{Acl, Holder, Lease, Lifetime, Owner};
 use treering_store::tree::{self, Node};
 
 use super::lines::Value::*;
@@ -44,6 +44,18 @@ impl Secrets {
         line
     }
 
+    /// All that a holder has but its name.
+    pub fn holder<'a>(self, holder: &Holder<'a>) -> [Field<'a>; 3] {
+        let owner = match holder.owner {
+            Owner::Session(id) => ("ownerSession", Session(id)),
+            Owner::Digest(hash) => {
+                ("ownerDigest", Text(if self.show_secrets { hash } else { b"x" }))
+            }
+        };
+        let (soft, hard) = (holder.limits.soft_ms.into(), holder.limits.hard_ms.into());
+        [("softMs", Number(soft)), ("hardMs", Number(hard)), owner]
+    }
+
     /// All that a node has but its path. The first two tell when its data was last set.
     pub fn node<'a>(self, node: &'a Node, acl_text: &'a mut Vec<u8>) -> [Field<'a>; 12] {
         let (data, stat) = node.read();
@@ -62,6 +74,11 @@ impl Secrets {
             ("data", Bytes(data)),
         ]
     }
+}
+
+/// All that a lease has but its path. A token is decimal, as it is for clients.
+pub fn lease<'a>(lease: &Lease<'a>) -> [Field<'a>; 2] {
+    [("holder", Text(lease.holder)), ("token", Number(lease.token))]
 }
 
 #[inline]

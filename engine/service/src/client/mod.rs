@@ -11,6 +11,7 @@ mod door;
 mod downlink;
 mod handshake;
 mod intake;
+mod leases;
 mod login;
 mod pressure;
 mod read;

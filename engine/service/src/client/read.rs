@@ -1,11 +1,12 @@
 //! Answers the requests that are not logged, from the committed state.
 
 use treering_format::tree::{Acl, Grant, Permissions, Stat, path};
-use treering_format::wire::{Code, EventKind, Query, Read, Reply, Rewatch, opcode};
+use treering_format::wire::{Code, EventKind, Query, Read, Reply, Rewatch, lease, opcode};
 use treering_store::tree::{Node, Tree};
 use treering_tree::{Credentials, Usage, WatchKind, Watches};
 
 use super::connection::Connection;
+use super::leases;
 use crate::auth;
 
 /// A multiRead stops here, since a small request can name a large node many times.
@@ -45,6 +46,13 @@ impl<'a> Reading<'a> {
         read: &Read<'_>,
     ) -> Result<(), Code> {
         match *read {
+            Read::Node { query, path, watch: false } if lease::is_virtual(path) => {
+                leases::answer(reply, self.tree.leases_for(session, who), query, path)?
+            }
+            // No watch on a lease would ever fire.
+            Read::Node { path, .. } | Read::AddWatch { path, .. } if lease::is_virtual(path) => {
+                return Err(Code::BadArguments);
+            }
             Read::Node { query, path, watch } => {
                 let found = self.find(who, query, path);
                 match (query, &found) {
@@ -152,6 +160,7 @@ impl<'a> Reading<'a> {
     #[inline]
     fn find(&self, who: &Credentials, query: Query, path: &[u8]) -> Result<&'a Node, Code> {
         let node = self.tree.node(path).ok_or_else(|| match query {
+            _ if lease::is_virtual(path) => Code::BadArguments,
             Query::Exists if path.contains(&0) => Code::BadArguments,
             _ => Code::NoNode,
         })?;

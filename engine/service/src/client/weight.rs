@@ -1,6 +1,6 @@
 //! What a request costs, as bytes to be copied, so that none of a client's takes the others' time.
 
-use treering_format::wire::{Query, Read};
+use treering_format::wire::{Query, Read, lease};
 use treering_store::tree::Tree;
 
 /// A connection gets this much in one turn, and may have this much outstanding.
@@ -25,6 +25,7 @@ pub(super) fn of(read: &Read<'_>, tree: &Tree) -> usize {
         // These walk a subtree of any size.
         (Query::Descendants, _) => FULL,
         _ if Tree::reported_on(path).is_some() => FULL,
+        (Query::Children | Query::ChildrenAndStat, _) if lease::is_virtual(path) => FULL,
         (Query::Data, Some(stat)) => stat.data_length as usize,
         (Query::Children | Query::ChildrenAndStat, Some(stat)) => {
             PER_CHILD * stat.num_children as usize

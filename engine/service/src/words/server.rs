@@ -69,6 +69,8 @@ impl Answer<'_> {
             ("digest_mismatches_count", &u8::from(clients.has_diverged)),
             ("treering_buffered_bytes", &clients.buffered_bytes()),
             ("treering_checkpoint_age_ms", &checkpoint.since.elapsed().as_millis()),
+            ("treering_leases", &tree.leases().stored_count()),
+            ("treering_lease_holders", &tree.leases().holders().len()),
             ("treering_unmerged_log_bytes", &checkpoint.unmerged_bytes),
         ];
         figures.iter().try_for_each(|(name, figure)| writeln!(self.out, "zk_{name}\t{figure}"))?;

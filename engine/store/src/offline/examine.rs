@@ -253,6 +253,14 @@ fn disagreement(replayed: &Tree, stored: &Tree) -> Option<Flaw> {
             Difference::Session { before, after } => {
                 format!("session {:#x}", before.or(after).map_or(0, |session| session.id))
             }
+            Difference::Holder { before, after } => {
+                let name = before.or(after).map_or(&[][..], |holder| holder.name);
+                format!("the holder {}", name.escape_ascii())
+            }
+            Difference::Lease { before, after } => {
+                let path = before.or(after).map_or(&[][..], |lease| lease.path);
+                format!("the lease on {}", path.escape_ascii())
+            }
         };
         first.get_or_insert(place);
         count += 1;

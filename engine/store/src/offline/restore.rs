@@ -19,11 +19,13 @@ pub struct Restored {
     pub sessions: usize,
     /// How many ephemeral nodes went with them.
     pub ephemerals: usize,
+    /// How many leases were released.
+    pub leases: usize,
 }
 
 impl Source {
     /// Makes `out` a data directory with the tree as it was at `point`. Clients may have seen
-    /// what came after, so every session is ended and the zxid leaps.
+    /// what came after, so every session and lease is ended and the zxid leaps.
     pub fn restore(&self, point: Point, out: &Path) -> Result<Restored> {
         self.check_vacant(out)?;
         let state = self.state_at(point)?;
@@ -40,10 +42,11 @@ impl Source {
     pub(super) fn start_history(&self, mut state: State, highest: u64) -> Result<Restored> {
         let tree = &mut state.tree;
         let (until, sessions, nodes) = (tree.zxid(), tree.sessions().len(), tree.node_count());
+        let leases = tree.leases().count();
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         tree.start_history(highest, now).map_err(|cause| Fault::new(&self.path, None, cause))?;
         let ephemerals = nodes - tree.node_count();
-        Ok(Restored { state, until, sessions, ephemerals })
+        Ok(Restored { state, until, sessions, ephemerals, leases })
     }
 
     /// The identity for a store that is founded on this one.

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use treering_format::tree::{Session, Stat, path};
-use treering_format::wire::Code;
+use treering_format::wire::{self, Code};
 use treering_log::{Position, Tailer};
 use treering_tree::{Caller, Credentials, Node, Refusal, Rules, Tree, WatchKind};
 
@@ -18,7 +18,7 @@ use crate::{Engine, Error, Options, Pending, Result};
 ///
 /// Writes are pipelined, and take effect in the order in which they are made. Reads show only what
 /// is durable. ACLs do not apply to the program that owns the files; the nodes that it creates are
-/// open to all.
+/// open to all. Leases do apply: see [`Holder`](super::Holder).
 pub struct TreeStore(Driver<Embedded>);
 
 struct Embedded {
@@ -169,22 +169,36 @@ impl TreeStore {
         ops: &[Op<'_>],
         result: fn(Vec<Done>) -> T,
     ) -> Pending<T> {
+        self.write_as(Credentials::SUPER, Vec::new(), ops, result)
+    }
+
+    /// Makes one transaction of `first` and then `ops`. Each of `first` comes with what to call it
+    /// in a refusal.
+    pub(super) fn write_as<T: Send + Sync + 'static>(
+        &self,
+        credentials: &Credentials,
+        first: Vec<(wire::Op<'_>, &str)>,
+        ops: &[Op<'_>],
+        result: impl FnOnce(Vec<Done>) -> T,
+    ) -> Pending<T> {
+        let refusal = |code, op: usize| {
+            let path = first.get(op).map_or_else(|| ops[op - first.len()].path(), |first| first.1);
+            refused(code, path, op)
+        };
         let session = ops.iter().find_map(Op::owner).unwrap_or(0);
         if let Some(op) = ops.iter().position(|op| op.owner().is_some_and(|owner| owner != session))
         {
-            return Pending::ready(Err(refused(Code::BadArguments, ops[op].path(), op)));
+            return Pending::ready(Err(refusal(Code::BadArguments, first.len() + op)));
         }
-        let caller = Caller { session, credentials: Credentials::SUPER, rules: Rules::default() };
-        let (wire_ops, now): (Vec<_>, _) =
-            (ops.iter().map(|op| op.to_wire()).collect(), Now::read());
+        let caller = Caller { session, credentials, rules: Rules::default() };
+        let wire_ops = first.iter().map(|first| first.0).chain(ops.iter().map(|op| op.to_wire()));
+        let (wire_ops, now): (Vec<_>, _) = (wire_ops.collect(), Now::read());
         let decide = |core: &mut Embedded| {
-            let mut done = Vec::with_capacity(ops.len());
+            let mut done = Vec::with_capacity(wire_ops.len());
             let decided = core.keeper.write(&caller, &wire_ops, now, |_, outcome| {
                 done.push(Done { path: text(outcome.path), stat: outcome.stat });
             })?;
-            Ok(decided
-                .map(|()| result(done))
-                .map_err(|Refusal { op, code }| refused(code, ops[op].path(), op)))
+            Ok(decided.map(|()| result(done)).map_err(|Refusal { op, code }| refusal(code, op)))
         };
         self.0.write(decide, |decided, ()| decided)
     }
@@ -202,6 +216,6 @@ fn refused(code: Code, path: &str, op: usize) -> Error {
     Error::Refused { code, path: path.into(), op }
 }
 
-fn text(valid_path: &[u8]) -> String {
+pub(super) fn text(valid_path: &[u8]) -> String {
     String::from_utf8_lossy(valid_path).into()
 }

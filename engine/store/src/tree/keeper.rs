@@ -1,4 +1,4 @@
-//! The tree's engine, and what needs a clock or randomness: sessions, their expiry, and reaping.
+//! The tree's engine, and what needs a clock or randomness: sessions, leases, and reaping.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -9,7 +9,7 @@ use subtle::ConstantTimeEq;
 use treering_format::tree::Session;
 use treering_format::wire::Op;
 use treering_log::{Identity, Platform};
-use treering_tree::{Caller, Credentials, Expiry, Outcome, Refusal, Rules, Tree};
+use treering_tree::{Caller, Credentials, Expiry, Monitor, Outcome, Refusal, Rules, Tree};
 
 use super::clock::{AwakeClock, Now};
 use super::with_zxids;
@@ -51,6 +51,7 @@ pub struct Keeper {
     platform: Platform,
     clock: AwakeClock,
     expiry: Expiry,
+    monitor: Monitor,
     next_reaping: Option<Instant>,
     /// The last path that the current round of reaping has looked at.
     reaped_through: Vec<u8>,
@@ -59,7 +60,7 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    /// Opens the tree in `dir`. Every session gets its whole timeout to be resumed in.
+    /// Opens the tree in `dir`. Every session and every lease gets its whole time again.
     pub fn open(dir: impl AsRef<Path>, options: Options, timing: Timing) -> Result<Self> {
         let (platform, log) = (options.log.platform.clone(), options.dirs(&dir).log);
         let engine = Engine::<Tree>::open(dir, options).map_err(|error| with_zxids(error, &log))?;
@@ -85,6 +86,7 @@ impl Keeper {
             engine,
             clock: AwakeClock::new((platform.clock)(), timing.tick),
             expiry: Expiry::new(timing.tick.as_millis() as u64),
+            monitor: Monitor::default(),
             timing,
             platform,
             next_reaping: None,
@@ -98,10 +100,11 @@ impl Keeper {
         for session in self.engine.machine().sessions() {
             self.expiry.touch(session.id, session.timeout_ms, millis);
         }
+        self.monitor = Monitor::renewing_all(self.tree());
         (self.heard, self.next_reaping) = (None, now.checked_add(self.timing.reap_interval));
     }
 
-    /// Opens a reign, in which every session starts with its whole timeout, and returns its first
+    /// Opens a reign, in which every session and lease has its whole time, and returns its first
     /// zxid. Every entry that will ever come before it must have been applied.
     pub fn lead(&mut self, now: Now) -> Result<u64> {
         self.follow();
@@ -113,6 +116,7 @@ impl Keeper {
     pub fn follow(&mut self) {
         self.engine.withdraw_proposals(Tree::forget_decisions);
         self.expiry = Expiry::new(self.timing.tick.as_millis() as u64);
+        self.monitor = Monitor::default();
         (self.heard, self.next_reaping) = (Some(BTreeMap::new()), None);
     }
 
@@ -152,7 +156,14 @@ impl Keeper {
         report: impl FnMut(&Op<'_>, Outcome<'_>),
     ) -> Result<Result<(), Refusal>> {
         self.engine.check_room()?;
-        self.engine.propose(|tree, txn| tree.decide(caller, ops, now.unix_ms, txn, report))
+        let monitor = Some(&mut self.monitor);
+        self.engine
+            .propose(|tree, txn| tree.decide_under(monitor, caller, ops, now.unix_ms, txn, report))
+    }
+
+    /// Whether the holder `name` is past its soft limit. Only the server that decides knows.
+    pub fn is_overdue(&self, name: &[u8]) -> bool {
+        self.monitor.is_overdue(name)
     }
 
     /// Decides a new session, with the allowed timeout that is closest to `timeout`.
@@ -212,8 +223,8 @@ impl Keeper {
         Ok(existed)
     }
 
-    /// Ends the sessions that were silent until `now`, telling `on_expired`, and reaps nodes.
-    /// Returns when there will be more of that to do.
+    /// Ends the sessions that were silent until `now`, telling `on_expired`, monitors the leases,
+    /// and reaps nodes. Returns when there will be more of that to do.
     pub fn do_chores(
         &mut self,
         now: Now,
@@ -230,10 +241,36 @@ impl Keeper {
         if self.next_reaping.is_some_and(|due| due <= now.instant) {
             self.reap(now)?;
         }
-        let next_expiry = self.expiry.earliest().map(|(due, _)| self.clock.next_reading(due));
+        let next_lapse =
+            if self.heard.is_none() { self.monitor_leases(now, millis)? } else { None };
+        let next_expiry = self.expiry.earliest().map(|(due, _)| due).into_iter().chain(next_lapse);
+        let next_expiry = next_expiry.min().map(|due| self.clock.next_reading(due));
         let next_reaping =
             self.next_reaping.filter(|_| self.tree().reapable_after(b"").next().is_some());
         Ok(next_expiry.into_iter().chain(next_reaping).min())
+    }
+
+    /// Returns when to do so again.
+    fn monitor_leases(&mut self, now: Now, millis: u64) -> Result<Option<u64>> {
+        let Self { engine, monitor, clock, platform, timing, .. } = self;
+        // `now` may have been read before the renewals arrived.
+        monitor.set_timers(engine.machine(), || clock.read(now.instant.max((platform.clock)())));
+        let is_due = monitor.next_deadline().is_some_and(|due| due <= millis);
+        if (is_due || engine.machine().leases().has_recalls()) && engine.check_room().is_err() {
+            return Ok(Some(millis + timing.tick.as_millis() as u64));
+        }
+        if is_due {
+            let lapsed = monitor.check(engine.machine(), millis);
+            if !lapsed.is_empty() {
+                engine
+                    .propose(|tree, txn| tree.decide_lapse(monitor, &lapsed, now.unix_ms, txn))?;
+            }
+        }
+        if monitor.wants_sweep(engine.machine()) {
+            engine.propose(|tree, txn| tree.decide_sweep(monitor, now.unix_ms, txn))?;
+        }
+        let next_sweep = monitor.has_sweeping(engine.machine()).then_some(millis + 1);
+        Ok(monitor.next_deadline().into_iter().chain(next_sweep).min())
     }
 
     fn reap(&mut self, now: Now) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod clock;
 mod embedded;
+mod holder;
 mod keeper;
 mod request;
 mod watch;
@@ -13,9 +14,10 @@ use treering_format::snapshot::Scope;
 
 pub use clock::Now;
 pub use embedded::TreeStore;
+pub use holder::{Holder, Lease};
 pub use keeper::{Keeper, Timing};
 pub use request::{Create, Done, Op};
-pub use treering_format::tree::{Lifetime, Session, Stat};
+pub use treering_format::tree::{Lifetime, Limits, Session, Stat};
 pub use treering_format::wire::{Code, EventKind};
 pub use treering_tree::{Difference, Node, Tree, WatchKind};
 pub use watch::{Event, Watch};

@@ -180,11 +180,42 @@ fn a_snapshot_plus_replay_equals_a_replay_of_the_whole_log() -> Result<()> {
     Ok(())
 }
 
+fn do_something_with_leases(bench: &mut Bench, random: &mut fastrand::Rng) -> Result<()> {
+    let [name, heir] = [(); 2].map(|()| ["ann", "ann-", "bob"][random.usize(..3)]);
+    let path = ["/a", "/a-", "/a/a", "/a/a/b", "/b/a"][random.usize(..5)];
+    let [holder, lease, own_prefix, prefix] =
+        [("holder", name, ""), ("path", name, path), ("prefix", name, path), ("prefix", "*", path)]
+            .map(|(view, name, path)| format!("/zookeeper/leases/{view}/{name}{path}"));
+    let make = |path| Op::Create {
+        path,
+        data: None,
+        acl: Acl::OPEN,
+        flags: 0,
+        ttl_ms: -1,
+        opcode: opcode::CREATE,
+    };
+    bench.write(&[match random.u8(..16) {
+        0..3 => make(holder.as_bytes()),
+        3..10 => make(lease.as_bytes()),
+        10 => Op::SetData { path: lease.as_bytes(), data: Some(heir.as_bytes()), version: -1 },
+        kind => delete([&holder, &lease, &own_prefix, &prefix, &lease][usize::from(kind) - 11]),
+    }])?;
+    // Recalls stay for a while, and are swept at any point of a snapshot.
+    if random.u8(..4) == 0 {
+        bench.keeper.do_chores(bench.now(), drop)?;
+        bench.keeper.engine.drain(bench.stepper.now(), |_, ()| ())?;
+    }
+    Ok(())
+}
+
 fn do_something(bench: &mut Bench, random: &mut fastrand::Rng) -> Result<()> {
     let now = bench.now();
     if random.u8(..20) == 0 {
         bench.keeper.close_session(bench.session, now)?;
         bench.session = bench.keeper.open_session(PATIENCE, now)?.id;
+    }
+    if random.u8(..3) == 0 {
+        return do_something_with_leases(bench, random);
     }
     let mut path = || {
         (0..random.usize(1..4)).map(|_| ["/a", "/a-", "/b"][random.usize(..3)]).collect::<String>()

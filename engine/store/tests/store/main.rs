@@ -5,6 +5,7 @@ mod counters;
 mod forge;
 mod fuzzy;
 mod importing;
+mod leases;
 mod repairing;
 mod snapshots;
 mod tree;

@@ -3,7 +3,7 @@
 use super::{DIGEST_VERSION, VERSION, epoch, read_acl, read_header, session};
 use crate::Malformed;
 use crate::foreign::{Framing, MAX_RECORD};
-use crate::tree::{Effect, Lifetime, Txn};
+use crate::tree::{Effect, Key, Lifetime, Selection, Txn};
 use crate::wire::jute::Reader;
 use crate::wire::opcode::*;
 
@@ -89,6 +89,10 @@ impl<'a> Action<'a> {
                 | SetAcl { path, .. },
             )
             | Self::Check { path, .. } => Some(path),
+            Self::Effect(Lease(effect)) => match effect.key() {
+                Key::Lease(path) | Key::Recall(Selection { prefix: path, .. }) => Some(path),
+                _ => None,
+            },
             _ => None,
         }
     }
