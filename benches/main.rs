@@ -1,5 +1,6 @@
 //! `cargo bench`. Every write is durable, and no value compresses or repeats.
 
+mod leases;
 mod log;
 mod store;
 mod tree;
@@ -40,6 +41,8 @@ fn main() {
         log::replay,
         log::tail,
         tree::in_memory,
+        leases::in_memory,
+        leases::releasing,
         store::writes,
         store::large,
     ] {
