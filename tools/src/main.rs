@@ -15,6 +15,7 @@ mod reconfig;
 #[allow(dead_code, reason = "its first commands are on their way")]
 mod remote;
 mod repair;
+mod route;
 mod serve;
 mod status;
 mod verify;
@@ -47,6 +48,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Serve(serve::Args),
+    Route(route::Args),
     Ensemble(ensemble::Args),
     Status(status::Args),
     Reconfig(reconfig::Args),
@@ -65,6 +67,7 @@ enum Command {
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Serve(args) => serve::run(args),
+        Command::Route(args) => route::run(args),
         Command::Ensemble(args) => ensemble::run(&args),
         Command::Status(args) => status::run(&args),
         Command::Reconfig(args) => reconfig::run(&args),

@@ -81,7 +81,7 @@ pub fn run(args: Args) -> Result {
 
 /// The first signal stops a running server cleanly. During recovery there is nothing to finish, and
 /// a second signal does not wait: ending at any moment loses nothing.
-fn stop_on_signals() -> io::Result<Arc<OnceLock<Stopper>>> {
+pub fn stop_on_signals() -> io::Result<Arc<OnceLock<Stopper>>> {
     let (mut signals, stopper) =
         (Signals::new([SIGTERM, SIGINT])?, Arc::<OnceLock<Stopper>>::default());
     let running = stopper.clone();
@@ -107,7 +107,7 @@ pub fn read_config(
 }
 
 /// Raises the limit on open files as far as it goes.
-fn descriptors_for_clients(reserved: u64) -> usize {
+pub fn descriptors_for_clients(reserved: u64) -> usize {
     let most = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
     getrlimit(Resource::Nofile)
@@ -116,6 +116,11 @@ fn descriptors_for_clients(reserved: u64) -> usize {
 }
 
 fn greet(addresses: &[(SocketAddr, bool)], data_dir: &Path, contents: &str) -> io::Result<()> {
+    let data_dir = std::path::absolute(data_dir)?;
+    announce("serving", addresses, &format!("data     {} ({contents})", data_dir.display()))
+}
+
+pub fn announce(doing: &str, addresses: &[(SocketAddr, bool)], details: &str) -> io::Result<()> {
     let Some(&(mut reachable, _)) = addresses.first() else { return Ok(()) };
     if reachable.ip().is_unspecified() {
         reachable.set_ip(Ipv4Addr::LOCALHOST.into());
@@ -125,11 +130,10 @@ fn greet(addresses: &[(SocketAddr, bool)], data_dir: &Path, contents: &str) -> i
     };
     writeln!(
         io::stdout(),
-        "treering {version} is serving on {addresses}\n  \
-         data     {data_dir} ({contents})\n  \
+        "treering {version} is {doing} on {addresses}\n  \
+         {details}\n  \
          connect  zkCli.sh -server {reachable}",
         addresses = addresses.iter().map(name).collect::<Vec<_>>().join(" and on "),
         version = env!("CARGO_PKG_VERSION"),
-        data_dir = std::path::absolute(data_dir)?.display(),
     )
 }

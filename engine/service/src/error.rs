@@ -43,6 +43,8 @@ pub enum Error {
          Nothing was changed. To join them, move log/ and snapshots/ away"
     )]
     OtherState,
+    #[error(transparent)]
+    Mount(#[from] crate::MountError),
     #[error("consensus has failed: {0}")]
     Consensus(String),
 }

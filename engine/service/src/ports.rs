@@ -12,9 +12,9 @@ use tokio::io::unix::AsyncFd;
 use treering_store::log::disk::Bell;
 use treering_store::tree::Now;
 
-use crate::Result;
 use crate::client::{Door, Readiness, Socket};
 use crate::listener::Bound;
+use crate::{Config, Result};
 
 const BELLS: Token = Token(usize::MAX);
 const LISTENERS: Token = Token(usize::MAX - 1);
@@ -41,6 +41,13 @@ pub(crate) struct Ports {
 }
 
 impl Ports {
+    /// Takes the ports in `config`, which is told which they are if it asks for any.
+    pub fn bind(config: &mut Config) -> Result<Vec<(Bound, bool)>> {
+        let ports = [(&mut config.listen, false), (&mut config.secure_listen, true)].into_iter();
+        let ports = ports.filter_map(|(listen, is_secure)| Some((listen.as_mut()?, is_secure)));
+        ports.map(|(listen, is_secure)| Ok((Bound::new(listen)?, is_secure))).collect()
+    }
+
     pub fn open(bound: Vec<(Bound, bool)>) -> Result<Self> {
         let (poll, mut listeners) = (Poll::new()?, Vec::new());
         for (port, is_secure) in bound {

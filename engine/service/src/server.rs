@@ -43,6 +43,14 @@ impl Stopper {
         self.bell.ring();
     }
 
+    pub(crate) fn new() -> Result<Self> {
+        Ok(Self { stopped: Arc::default(), bell: Bell::new()? })
+    }
+
+    pub(crate) fn bell(&self) -> &Bell {
+        &self.bell
+    }
+
     pub(crate) fn is_stopped(&self) -> bool {
         self.stopped.load(SeqCst)
     }
@@ -51,10 +59,7 @@ impl Stopper {
 impl Server {
     /// Listens. A standalone server recovers its store first; a member does so when it runs.
     pub fn start(mut config: Config) -> Result<Self> {
-        let ports = [(&mut config.listen, false), (&mut config.secure_listen, true)].into_iter();
-        let ports = ports.filter_map(|(listen, is_secure)| Some((listen.as_mut()?, is_secure)));
-        let bound = ports.map(|(listen, is_secure)| Ok((Bound::new(listen)?, is_secure)));
-        let bound = bound.collect::<Result<Vec<_>>>()?;
+        let bound = Ports::bind(&mut config)?;
         let role = match config.ensemble.clone() {
             Some(ensemble) => {
                 // Its own files may be behind the other members', so only the operator can import.
@@ -71,8 +76,7 @@ impl Server {
                 Role::Standalone(Station::new(config, keeper, Service::Standalone).into())
             }
         };
-        let (ports, stopper) =
-            (Ports::open(bound)?, Stopper { stopped: Arc::default(), bell: Bell::new()? });
+        let (ports, stopper) = (Ports::open(bound)?, Stopper::new()?);
         ports.hear(&stopper.bell)?;
         Ok(Self { ports, stopper, role })
     }

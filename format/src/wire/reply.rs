@@ -10,10 +10,10 @@ pub struct Reply<'a> {
     start: usize,
 }
 
-/// The frame's length, the xid, the zxid and the error code.
-const HEADER: usize = 20;
-
 impl<'a> Reply<'a> {
+    /// The bytes of the frame's length, the xid, the zxid and the error code.
+    pub const HEADER: usize = 20;
+
     #[inline]
     fn frame(out: &'a mut Vec<u8>) -> Self {
         let start = out.len();
@@ -51,13 +51,13 @@ impl<'a> Reply<'a> {
 
     /// The same, with another server's number for the error.
     pub fn fail_with(&mut self, error: i32) {
-        self.out.truncate(self.start + HEADER - 4);
+        self.out.truncate(self.start + Self::HEADER - 4);
         self.out.int(error);
     }
 
     /// The length of the body so far.
     pub fn body_len(&self) -> usize {
-        self.out.len() - self.start - HEADER
+        self.out.len() - self.start - Self::HEADER
     }
 
     /// Appends a number.
@@ -143,7 +143,7 @@ impl<'a> Reply<'a> {
 
     /// Replaces the body with the results of `count` operations, of which number `failed` failed.
     pub fn multi_failure(&mut self, count: usize, failed: usize, code: Code) {
-        self.out.truncate(self.start + HEADER);
+        self.out.truncate(self.start + Self::HEADER);
         (0..failed).for_each(|_| self.multi_error(None));
         self.multi_error(Some(code));
         (failed + 1..count).for_each(|_| self.multi_error(Some(Code::RuntimeInconsistency)));

@@ -1,4 +1,4 @@
-//! The server's side of SASL DIGEST-MD5 (RFC 2831), for authentication alone, as in ZooKeeper.
+//! SASL DIGEST-MD5 (RFC 2831), for authentication alone, as in ZooKeeper.
 
 use std::collections::BTreeMap;
 
@@ -9,6 +9,9 @@ use subtle::ConstantTimeEq;
 const REALM: &str = "zk-sasl-md5";
 /// RFC 2831 keeps a response below this.
 const MAX_RESPONSE: usize = 4096;
+
+/// A nonce is used once, so this is its count.
+const FIRST: &str = "00000001";
 
 /// A challenge that waits for its one response.
 pub(crate) struct Challenge {
@@ -39,22 +42,15 @@ impl Challenge {
         let directives = directives(text)?;
         let get = |name: &str| directives.get(name).map(String::as_str);
         let (nonce, cnonce, count) = (get("nonce")?, get("cnonce")?, get("nc")?);
-        if nonce != self.nonce || count != "00000001" || get("qop").is_some_and(|q| q != "auth") {
+        if nonce != self.nonce || count != FIRST || get("qop").is_some_and(|q| q != "auth") {
             return None;
         }
         let (user, uri, claim) = (get("username")?, get("digest-uri")?, get("response")?);
         let names = [user, get("realm").unwrap_or_default(), passwords.get(user)?];
         let authzid = get("authzid").map(|id| format!(":{id}")).unwrap_or_default();
 
-        let digest = |secret: &[u8], method: &str| {
-            let key = Md5::new_with_prefix(Md5::digest(secret));
-            let key = key.chain_update(format!(":{nonce}:{cnonce}{authzid}")).finalize();
-            let target = Md5::digest(format!("{method}:{uri}"));
-            format!(
-                "{:x}",
-                Md5::digest(format!("{key:x}:{nonce}:{count}:{cnonce}:auth:{target:x}"))
-            )
-        };
+        let exchange = Exchange { nonce, cnonce, uri, authzid: &authzid };
+        let digest = |secret: &[u8], method| exchange.digest(secret, method);
         // The RFC has each name hashed in Latin-1 if it fits. Java does that, and others do not.
         let secrets = [names.map(latin1_if_it_fits).join(&b':'), names.join(":").into_bytes()];
         let is_claimed = |secret: &&Vec<u8>| {
@@ -63,6 +59,44 @@ impl Challenge {
         let secret = secrets.iter().find(is_claimed)?;
         Some(Proof { user: user.into(), answer: format!("rspauth={}", digest(secret, "")) })
     }
+}
+
+/// What both sides know by the time of the first response.
+struct Exchange<'a> {
+    nonce: &'a str,
+    cnonce: &'a str,
+    uri: &'a str,
+    /// With a colon before it, or empty.
+    authzid: &'a str,
+}
+
+impl Exchange<'_> {
+    fn digest(&self, secret: &[u8], method: &str) -> String {
+        let Self { nonce, cnonce, uri, authzid } = self;
+        let key = Md5::new_with_prefix(Md5::digest(secret));
+        let key = key.chain_update(format!(":{nonce}:{cnonce}{authzid}")).finalize();
+        let target = Md5::digest(format!("{method}:{uri}"));
+        format!("{:x}", Md5::digest(format!("{key:x}:{nonce}:{FIRST}:{cnonce}:auth:{target:x}")))
+    }
+}
+
+/// A client's response to a server's challenge.
+pub(crate) fn respond(
+    challenge: &[u8],
+    user: &str,
+    password: &str,
+    random: u128,
+) -> Option<String> {
+    let directives = directives(str::from_utf8(challenge).ok()?)?;
+    let (nonce, cnonce) = (directives.get("nonce")?, &format!("{random:032x}"));
+    let uri = &format!("zookeeper/{REALM}");
+    let secret = [user, REALM, password].map(latin1_if_it_fits).join(&b':');
+    let response = Exchange { nonce, cnonce, uri, authzid: "" }.digest(&secret, "AUTHENTICATE");
+    let [user, nonce] = [user, nonce].map(|text| text.replace('\\', r"\\").replace('"', r#"\""#));
+    Some(format!(
+        "charset=utf-8,username=\"{user}\",realm=\"{REALM}\",nonce=\"{nonce}\",nc={FIRST},\
+         cnonce=\"{cnonce}\",digest-uri=\"{uri}\",response={response},qop=auth"
+    ))
 }
 
 fn latin1_if_it_fits(text: &str) -> Vec<u8> {

@@ -25,6 +25,18 @@ impl ByteQueue {
         self.bytes.capacity()
     }
 
+    /// The length that it starts with.
+    #[inline]
+    pub fn next_frame_len(&self) -> Option<usize> {
+        self.first_chunk().map(|&prefix| u32::from_be_bytes(prefix) as usize)
+    }
+
+    /// The body of the frame that it starts with, if all of that is there.
+    #[inline]
+    pub fn next_frame(&self) -> Option<&[u8]> {
+        self.get(4..4 + self.next_frame_len()?)
+    }
+
     pub fn free_if_empty(&mut self) {
         if self.is_empty() {
             *self = Self::default();

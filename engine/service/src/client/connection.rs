@@ -20,6 +20,7 @@ use crate::tls;
 
 /// No more requests are taken while this much is unsent or held.
 const CONGESTED_BYTES: usize = 1 << 20;
+const PROGRESS_BYTES: usize = 32 << 10;
 
 pub(crate) enum Phase {
     /// Waiting for the first frame, until a deadline.
@@ -129,6 +130,14 @@ impl Connection {
         if let Some(subject) = subject.filter(|subject| !subject.is_empty()) {
             policy.grant(&mut self.credentials, "x509", subject.into());
         }
+    }
+
+    /// Whether the last bytes that were added to its input count as progress. A large frame makes
+    /// some piece by piece, but not a byte at a time.
+    #[inline]
+    pub fn is_further_with(&self, received: usize) -> bool {
+        let len = self.input.len();
+        len / PROGRESS_BYTES > (len - received) / PROGRESS_BYTES
     }
 
     /// How many of its requests have been taken and not answered.

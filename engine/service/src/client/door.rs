@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use hashbrown::HashMap;
 use treering_store::tree::Now;
 
-use super::connection::Connection;
+use super::connection::{Connection, Phase};
 use super::transport::{Security, Socket, Transport};
 use crate::Config;
 
@@ -62,6 +62,10 @@ impl Door {
         Some(Connection::new(transport, self.next_serial, peer, now.instant + PATIENCE, now))
     }
 
+    pub fn open(&self) -> usize {
+        self.open
+    }
+
     pub fn note_entered(&mut self, address: IpAddr) {
         self.open += 1;
         *self.per_address.entry(address).or_default() += 1;
@@ -71,6 +75,24 @@ impl Door {
         self.open -= 1;
         let count = self.per_address.entry(address);
         count.and_replace_entry_with(|_, count| (count > 1).then(|| count - 1));
+    }
+
+    /// For a frame that starts with a length that is over the limit.
+    pub fn complain_of_frame(
+        &mut self,
+        from: &Connection,
+        prefix: [u8; 4],
+        config: &Config,
+        now: Instant,
+    ) {
+        let (peer, len, limit) = (from.peer, u32::from_be_bytes(prefix), config.max_frame);
+        if matches!(from.phase, Phase::Greeting(_)) && prefix.starts_with(b"\x16\x03") {
+            return self.complain(now, format_args!("{peer} tries TLS on the plain port"));
+        }
+        self.complain(
+            now,
+            format_args!("{peer} sent a frame of {len} bytes, over jute.maxbuffer ({limit})"),
+        );
     }
 
     pub fn complain(&mut self, now: Instant, complaint: fmt::Arguments<'_>) {

@@ -20,8 +20,6 @@ pub(super) const TURN_BYTES: usize = 256 << 10;
 /// This much is worth a write of its own while other connections are still being served.
 pub(crate) const EARLY_FLUSH_BYTES: usize = 16 << 10;
 
-const PROGRESS_BYTES: usize = 32 << 10;
-
 /// What became of a request.
 pub(super) enum Intake {
     /// It was taken, and used this much of the turn.
@@ -70,9 +68,7 @@ impl Clients {
         if let (Phase::Serving(session), 1..) = (&connection.phase, used) {
             keeper.touch(session, now);
         }
-        // A large frame makes progress piece by piece, but not a byte at a time.
-        let len = connection.input.len();
-        if used > 0 || len / PROGRESS_BYTES > (len - received) / PROGRESS_BYTES {
+        if used > 0 || connection.is_further_with(received) {
             connection.progressed = now.instant;
         }
         if !connection.has_frames && connection.is_taking_requests() {
@@ -152,19 +148,14 @@ impl Clients {
         keeper: &Keeper,
         now: Now,
     ) {
-        let (peer, limit) = (self.connections[id].peer, self.config.max_frame);
         match is_first.then(|| words::answer(prefix, id, self, keeper)).flatten() {
             Some(answer) => self.connections[id].output.tail().extend(answer.bytes()),
-            None if is_first && prefix.starts_with(b"\x16\x03") => {
-                self.complain(now.instant, format_args!("{peer} tries TLS on the plain port"))
-            }
-            None => {
-                let len = u32::from_be_bytes(*prefix);
-                let complaint = format_args!(
-                    "{peer} sent a frame of {len} bytes, over jute.maxbuffer ({limit})"
-                );
-                self.complain(now.instant, complaint);
-            }
+            None => self.door.complain_of_frame(
+                &self.connections[id],
+                *prefix,
+                &self.config,
+                now.instant,
+            ),
         }
         self.finish(id, now.instant);
     }

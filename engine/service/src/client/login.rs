@@ -14,6 +14,8 @@ use crate::auth::sasl::Challenge;
 pub(crate) struct SaslStep {
     /// The token to answer with, or why the login has failed.
     pub answer: Result<Option<String>, &'static str>,
+    /// Whom it has just proved the connection to be.
+    pub user: Option<String>,
     /// With this, the connection is to be closed.
     pub code: Option<Code>,
 }
@@ -29,7 +31,7 @@ impl SaslStep {
 
 impl Connection {
     pub fn step_sasl(&mut self, config: &Config, token: &[u8]) -> SaslStep {
-        let policy = &config.auth;
+        let (policy, mut user) = (&config.auth, None);
         let answer = match (&policy.sasl_users, self.challenge.take()) {
             // So ZooKeeper answers when it has no SASL, and its clients then go on without.
             (None, _) => Ok(None),
@@ -41,7 +43,8 @@ impl Connection {
             (Some(users), Some(challenge)) => challenge
                 .verify(token, users)
                 .map(|proof| {
-                    policy.grant(&mut self.credentials, "sasl", proof.user.into());
+                    policy.grant(&mut self.credentials, "sasl", proof.user.clone().into());
+                    user = Some(proof.user);
                     Some(proof.answer)
                 })
                 .ok_or("its SASL user or password is wrong"),
@@ -51,7 +54,7 @@ impl Connection {
             Err(_) if !policy.keeps_failed_sasl => Some(Code::AuthFailed),
             _ => None,
         };
-        SaslStep { answer, code }
+        SaslStep { answer, user, code }
     }
 }
 

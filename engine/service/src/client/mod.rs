@@ -35,14 +35,15 @@ use treering_tree::Watches;
 use crate::Config;
 use crate::ports::Host;
 use crate::stats::Stats;
+pub(crate) use bytes::ByteQueue;
 pub(crate) use connection::{Connection, Phase};
 pub(crate) use door::{Door, PATIENCE};
 use downlink::Downlink;
 pub(crate) use downlink::Forwarded;
 pub(crate) use intake::EARLY_FLUSH_BYTES;
-pub(crate) use pressure::Pressure;
+pub(crate) use pressure::{Footprint, Pressure, STALL, SWEEP_INTERVAL};
 pub(crate) use service::Service;
-pub(crate) use transport::{Readiness, Socket, Transport};
+pub(crate) use transport::{End, Readiness, Security, Socket, Transport};
 use uplink::Uplink;
 
 pub(crate) struct Clients {

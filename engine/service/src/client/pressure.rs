@@ -118,6 +118,11 @@ impl Pressure {
         room(input, self.total.requests)
     }
 
+    /// For the replies that a router reads.
+    pub fn room_for_replies(&self, input: &mut ByteQueue) -> Option<usize> {
+        room(input, self.total.replies)
+    }
+
     /// Brings the total up to date with a connection's buffers.
     #[inline]
     pub fn account(&mut self, connection: &mut Connection) {
@@ -167,8 +172,8 @@ impl Pressure {
 #[inline]
 fn room(input: &mut ByteQueue, in_use: usize) -> Option<usize> {
     let mut lacking = 0;
-    if let Some(&prefix) = input.first_chunk().filter(|_| input.len() >= ALLOWANCE) {
-        let len = 4 + u32::from_be_bytes(prefix) as usize;
+    if let Some(body) = input.next_frame_len().filter(|_| input.len() >= ALLOWANCE) {
+        let len = 4 + body;
         if must_wait(len, in_use) && input.capacity() <= OWN_BYTES {
             return None;
         }

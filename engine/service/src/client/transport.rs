@@ -22,6 +22,10 @@ pub(crate) struct Readiness {
     pub is_hung_up: bool,
 }
 
+impl Readiness {
+    pub const HUNG_UP: Self = Self { is_readable: true, is_writable: true, is_hung_up: true };
+}
+
 /// What a port expects.
 #[derive(Clone)]
 pub(crate) enum Security {

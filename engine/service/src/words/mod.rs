@@ -8,8 +8,10 @@ use std::fmt::{self, Write};
 
 use treering_store::tree::Keeper;
 
+use crate::Config;
 use crate::client::{Clients, Service};
 use crate::stats::Traffic;
+pub(crate) use server::VERSION;
 
 /// Those that can be put on the whitelist.
 pub(crate) const WORDS: [&str; 15] = [
@@ -34,9 +36,8 @@ pub(crate) fn answer(
     keeper: &Keeper,
 ) -> Option<String> {
     let word = recognise(word)?;
-    let mut allowed = clients.config.words.iter().map(String::as_str).chain(["srvr"]);
-    if !allowed.any(|allowed| allowed == word || allowed == "*") {
-        return Some(format!("{word} is not executed because it is not in the whitelist.\n"));
+    if let Some(refusal) = unless_allowed(word, &clients.config) {
+        return Some(refusal);
     }
     match word {
         "srst" => clients.stats.traffic = Traffic::default(),
@@ -48,6 +49,13 @@ pub(crate) fn answer(
     let mut out = String::new();
     Answer { out: &mut out, clients, keeper, asker }.write(word).ok()?;
     Some(out)
+}
+
+/// The answer to a word that is not on the whitelist.
+pub(crate) fn unless_allowed(word: &str, config: &Config) -> Option<String> {
+    let mut allowed = config.words.iter().map(String::as_str).chain(["srvr"]);
+    let is_allowed = allowed.any(|allowed| allowed == word || allowed == "*");
+    (!is_allowed).then(|| format!("{word} is not executed because it is not in the whitelist.\n"))
 }
 
 /// As a frame's length, four letters would be far past any limit.

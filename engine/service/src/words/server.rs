@@ -11,7 +11,7 @@ use super::Answer;
 use crate::client::Service;
 
 /// Clients choose features by the first number. Monitors look for the date, which is the program file's.
-static VERSION: LazyLock<String> = LazyLock::new(|| {
+pub(crate) static VERSION: LazyLock<String> = LazyLock::new(|| {
     let modified = std::env::current_exe().and_then(|program| program.metadata()?.modified());
     let built = modified.ok().and_then(|time| Timestamp::try_from(time).ok()).unwrap_or_default();
     let built = built.strftime("%Y-%m-%d %H:%M");
