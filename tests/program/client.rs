@@ -123,17 +123,22 @@ impl Client {
 
     /// `None` if the server says that the session has ended.
     pub fn resume(server: &Server, session: Session) -> Option<Self> {
-        let mut client = Self { socket: server.connect(), session, xid: 0 };
+        Self::try_to_resume(server.connect(), session).unwrap()
+    }
+
+    pub fn try_to_resume(socket: TcpStream, session: Session) -> io::Result<Option<Self>> {
+        let mut client = Self { socket, session, xid: 0 };
         let hello = Request::new(0)
             .raw(&[0; 8])
             .int(session.timeout_ms)
             .raw(&session.id)
             .bytes(session.password);
-        client.socket.write_all(&Request(Vec::new()).bytes(hello.0).0).unwrap();
-        let frame = client.read_frame().unwrap();
-        let (id, password) = (*frame[8..].first_chunk()?, *frame[20..].first_chunk()?);
+        client.socket.write_all(&Request(Vec::new()).bytes(hello.0).0)?;
+        let frame = client.read_frame()?;
+        let (id, password) =
+            (*frame[8..].first_chunk().unwrap(), *frame[20..].first_chunk().unwrap());
         client.session = Session { id, password, timeout_ms: int_at(&frame, 4) };
-        (client.session.timeout_ms > 0).then_some(client)
+        Ok((client.session.timeout_ms > 0).then_some(client))
     }
 
     /// Sends all of `requests` in one write.
@@ -180,7 +185,7 @@ impl Client {
         self.receive().is_err_and(|error| error.kind() != io::ErrorKind::WouldBlock)
     }
 
-    fn read_frame(&mut self) -> io::Result<Vec<u8>> {
+    pub fn read_frame(&mut self) -> io::Result<Vec<u8>> {
         let mut len = [0; 4];
         self.socket.read_exact(&mut len)?;
         let mut frame = vec![0; u32::from_be_bytes(len) as usize];

@@ -6,6 +6,7 @@ mod client;
 mod cluster;
 mod crashes;
 mod ensemble;
+mod federation;
 #[path = "../forge/mod.rs"]
 mod forge;
 mod harness;
@@ -17,6 +18,10 @@ mod protocol;
 mod quotas;
 mod restoring;
 mod root;
+mod routing;
+mod routing_model;
+mod routing_security;
+mod routing_sessions;
 mod security;
 mod serving;
 mod tools;

@@ -14,16 +14,16 @@ use crate::client::{self as raw, NO_AUTH, create_private, get, log_in, ping};
 use crate::harness::{Home, Server, eventually};
 use crate::protocol::{OPEN, connect};
 
-const PRIVATE: &CreateOptions<'_> = &CreateMode::Persistent.with_acls(Acls::creator_all());
+pub const PRIVATE: &CreateOptions<'_> = &CreateMode::Persistent.with_acls(Acls::creator_all());
 const AUTH_REQUIRED: i32 = -124;
-const PASSWORD: &str = "hunter2";
+pub const PASSWORD: &str = "hunter2";
 const SECURE: &str = "secureClientPort=0\nsecureClientPortAddress=127.0.0.1\n\
     ssl.keyStore.location=keys\nssl.keyStore.password=hunter2\n\
     ssl.trustStore.location=trust\nssl.trustStore.password=hunter2";
 
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
-struct Identity {
+pub struct Identity {
     certificate: rcgen::Certificate,
     key: KeyPair,
 }
@@ -35,7 +35,7 @@ impl Authority {
         Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
     }
 
-    fn issue(&self, name: &str) -> Identity {
+    pub fn issue(&self, name: &str) -> Identity {
         let mut params = CertificateParams::new(["127.0.0.1".into()]).unwrap();
         params.distinguished_name = DistinguishedName::new();
         params.distinguished_name.push(DnType::OrganizationName, "Trees, Inc.");
@@ -45,7 +45,7 @@ impl Authority {
     }
 
     /// A home whose server has a certificate from this authority, and trusts it.
-    fn home(&self, settings: &str) -> Home {
+    pub fn home(&self, settings: &str) -> Home {
         let home = Home::new(&format!("{SECURE}\n{settings}"));
         self.equip(&home);
         home
@@ -57,7 +57,11 @@ impl Authority {
         home.write("trust", self.0.pem());
     }
 
-    async fn connect(&self, address: &str, identity: Option<&Identity>) -> Result<Client, Error> {
+    pub async fn connect(
+        &self,
+        address: &str,
+        identity: Option<&Identity>,
+    ) -> Result<Client, Error> {
         let mut tls = TlsOptions::new().with_pem_ca(&self.0.pem())?;
         if let Some(Identity { certificate, key }) = identity {
             tls = tls.with_pem_identity(&certificate.pem(), &key.serialize_pem())?;
@@ -198,14 +202,14 @@ fn a_server_with_only_a_secure_port_opens_no_plain_one() {
     assert!(server.greeting.contains(&format!("serving on {} with TLS\n", server.address)));
 }
 
-fn sasl_home(settings: &str) -> Home {
+pub fn sasl_home(settings: &str) -> Home {
     let home = Home::new(&format!("java.security.auth.login.config=jaas.conf\n{settings}"));
     let users = r#"user_alice="hunter2" user_bob="b" user_root="r""#;
     home.write("jaas.conf", format!("Server {{\n  DigestLoginModule required {users};\n}};"));
     home
 }
 
-async fn by_sasl(
+pub async fn by_sasl(
     server: &Server,
     user: &'static str,
     password: &'static str,
