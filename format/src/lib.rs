@@ -12,6 +12,7 @@ pub mod names;
 pub mod origin;
 pub mod quorum;
 pub mod snapshot;
+pub mod standby;
 pub mod tree;
 pub mod wire;
 

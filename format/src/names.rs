@@ -6,8 +6,8 @@ use std::fmt;
 pub const LOG_DIR: &str = "log";
 /// The subdirectory of a data directory that holds the snapshots.
 pub const SNAPSHOT_DIR: &str = "snapshots";
-/// The file in a data directory that makes it a cluster member's.
-pub const MEMBER_FILE: &str = "member";
+/// The socket in a standby's data directory, on which it takes commands.
+pub const CONTROL_SOCKET: &str = "control";
 
 /// A file that treering makes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,16 +24,36 @@ pub enum FileName {
     Partial(u64),
     /// The record of an import, in the data directory itself.
     Origin,
+    /// What makes it a cluster member's, there too.
+    Member,
+    /// The secret of the admin port, there too.
+    Token,
+    /// The record of a promotion, there too.
+    Promotion,
+    /// Beside the segments: while it is there, nothing that is written to them is acknowledged.
+    Fence,
+    /// Beside the snapshots: a checkpoint that a standby has handed back, and nobody has checked.
+    Offer(u64),
+    /// There too: what a standby says of itself.
+    Report(u64),
+    /// There too: a request that the log be rolled.
+    RollRequest,
 }
 
 impl FileName {
     /// Recognises exactly the numbered names that `Display` gives.
     pub fn parse(name: &str) -> Option<Self> {
+        use FileName::{Offer, Packed, Partial, Report, Segment, Snapshot, Spare};
         let number = name.strip_prefix('.').unwrap_or(name).split_once('.')?.0.parse().ok()?;
-        [Self::Segment, Self::Packed, Self::Snapshot, Self::Spare, Self::Partial]
+        [Segment, Packed, Snapshot, Spare, Partial, Offer, Report]
             .map(|kind| kind(number))
             .into_iter()
             .find(|candidate| candidate.to_string() == name)
+    }
+
+    /// Whether it is a segment or a snapshot.
+    pub fn holds_data(self) -> bool {
+        matches!(self, Self::Segment(_) | Self::Packed(_) | Self::Snapshot(_))
     }
 }
 
@@ -46,7 +66,14 @@ impl fmt::Display for FileName {
             Self::Snapshot(index) => write!(f, "{index:020}.snap"),
             Self::Spare(number) => write!(f, ".{number}.spare"),
             Self::Partial(number) => write!(f, ".{number}.partial"),
+            Self::Offer(number) => write!(f, ".{number}.offer"),
+            Self::Report(number) => write!(f, ".{number}.report"),
+            Self::RollRequest => f.write_str(".roll"),
+            Self::Fence => f.write_str(".fence"),
             Self::Origin => f.write_str("imported-from-zookeeper"),
+            Self::Member => f.write_str("member"),
+            Self::Token => f.write_str("admin-token"),
+            Self::Promotion => f.write_str("promoted"),
         }
     }
 }

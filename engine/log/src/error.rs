@@ -36,6 +36,13 @@ pub enum Error {
     /// A member's log was opened as a standalone one.
     #[error("{} is a cluster member's log, and alone it might lack acknowledged writes", .0.display())]
     Replicated(PathBuf),
+    /// The log is a standby's, or a standby has taken over from it.
+    #[error(
+        "{} is fenced: it is a standby's log, or a standby has taken over from it, so it must not \
+         acknowledge writes. Serve it with --standby-of, and `treering promote` it if it is to be active",
+        .0.display()
+    )]
+    Fenced(PathBuf),
     /// There is no segment to read.
     #[error("{} holds no log", .0.display())]
     NoLog(PathBuf),

@@ -21,6 +21,9 @@ pub struct Options {
     /// Whether this is one member's log under a consensus protocol. A standalone log can become one,
     /// and never goes back.
     pub replicated: bool,
+    /// Whether it is opened, and written, even if it is fenced. That is for a standby, whose entries
+    /// another log has acknowledged.
+    pub ignores_fence: bool,
     /// The disk and the threads to use.
     pub platform: Platform,
 }
@@ -50,6 +53,7 @@ impl Default for Options {
             segment_age: Duration::from_secs(3600),
             contents: Contents::OPAQUE,
             replicated: false,
+            ignores_fence: false,
             platform: Platform::default(),
         }
     }

@@ -3,6 +3,7 @@
 //! Invariant: the machine shows exactly the entries up to `applied`, and all of those are durable.
 
 mod replica;
+mod standby;
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -13,6 +14,7 @@ use treering_format::snapshot::{Framed, Scope};
 use treering_log::disk::Bell;
 use treering_log::{LogId, Record, Writer};
 
+use crate::foresight::Foresight;
 use crate::recover::{Opened, open};
 use crate::snapshot::{Checkpoint, Snapshotter};
 use crate::{Error, Options, Result, StateMachine};
@@ -48,6 +50,8 @@ pub struct Engine<M: StateMachine> {
     membership: Vec<u8>,
     /// `None` in a standalone store.
     replica: Option<Replica>,
+    /// `None` unless its entries are copied from another store.
+    foresight: Option<Foresight>,
 }
 
 impl<M: StateMachine> Engine<M> {
@@ -72,6 +76,7 @@ impl<M: StateMachine> Engine<M> {
             oversized: None,
             membership: rebuilt.membership,
             replica: None,
+            foresight: None,
         })
     }
 
@@ -193,9 +198,14 @@ impl<M: StateMachine> Engine<M> {
         self.snapshotter.checkpoint
     }
 
+    /// The index of the last entry that the newest sound snapshot covers.
+    pub fn snapshot_index(&self) -> u64 {
+        self.snapshotter.newest
+    }
+
     /// Has a snapshot started as soon as none is running.
     pub fn request_snapshot(&mut self) {
-        self.snapshotter.request();
+        self.snapshotter.schedule.request();
     }
 
     /// How the last snapshot ended, once: the index of the last entry that it covers, or an error.
@@ -234,6 +244,9 @@ impl<M: StateMachine> Engine<M> {
             && let Some(mut entry) = self.unapplied.pop_front()
         {
             let index = self.applied.index + 1;
+            if let Some(foresight) = &mut self.foresight {
+                foresight.look_at(&entry, &self.machine);
+            }
             let count = apply_entry(&mut self.machine, &entry, Scope::All, &mut on_applied);
             let count = count.map_err(|cause| Error::Unapplicable { index, cause })?;
             self.applied.index = index;

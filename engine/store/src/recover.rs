@@ -258,6 +258,7 @@ pub fn merge<M: StateMachine>(dir: impl AsRef<Path>, options: &Options) -> Resul
     }
     let (member, options) = (member_identity(&dirs.log), &mut options.clone());
     options.log.replicated |= member.is_some();
+    options.log.ignores_fence = true;
     let (rebuilt, recovery, lock) = recover::<M>(dir.as_ref(), options, member)?;
     let snapshot = dirs.snapshots.path_of(FileName::Snapshot(rebuilt.last.index));
     if rebuilt.transactions == 0 && rebuilt.unusable.is_empty() {

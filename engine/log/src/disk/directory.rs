@@ -87,6 +87,35 @@ impl Directory {
         Ok(names.map_err(Error::io("list", &self.path))?.is_some())
     }
 
+    /// Whether a file is there by now, whichever machine made it.
+    pub fn has(&self, name: FileName) -> Result<bool> {
+        let path = self.path_of(name);
+        self.disk.exists(&path).map_err(Error::io("look for", &path))
+    }
+
+    /// Fails if the log here has been fenced.
+    pub fn check_unfenced(&self) -> Result<()> {
+        if self.has(FileName::Fence)? { Err(Error::Fenced(self.path().into())) } else { Ok(()) }
+    }
+
+    /// The contents of a small file if it exists. Only its first megabyte is read.
+    pub fn read(&self, name: FileName) -> Result<Option<Vec<u8>>> {
+        let Some(file) = self.find(name, Access::Read)? else { return Ok(None) };
+        let mut bytes = vec![0; file.size()?.min(1 << 20) as usize];
+        let len = file.read(&mut bytes, 0)?;
+        bytes.truncate(len);
+        Ok(Some(bytes))
+    }
+
+    /// Durably makes or replaces a small file, whole or not at all.
+    pub fn write(&self, name: FileName, bytes: &[u8]) -> Result<()> {
+        // Compaction numbers its files by their segments, from 1.
+        let partial = FileName::Partial(0);
+        let mut file = self.open(partial, Access::Create)?;
+        file.write(bytes, 0)?;
+        self.publish(&mut file, partial, name)
+    }
+
     /// Opens a file.
     pub fn open(&self, name: FileName, access: Access) -> Result<Handle> {
         Handle::open(&*self.disk, self.path_of(name), access)
@@ -109,11 +138,9 @@ impl Directory {
     /// Durably moves the segments and snapshots into `other`, which is made for them.
     pub fn move_data_to(&self, other: &Self) -> Result<()> {
         other.create()?;
-        for name in self.list()? {
-            if !matches!(name, FileName::Spare(_) | FileName::Partial(_)) {
-                let from = self.path_of(name);
-                self.disk.rename(&from, &other.path_of(name)).map_err(Error::io("move", &from))?;
-            }
+        for name in self.list()?.into_iter().filter(|name| name.holds_data()) {
+            let from = self.path_of(name);
+            self.disk.rename(&from, &other.path_of(name)).map_err(Error::io("move", &from))?;
         }
         other.sync()?;
         other.sync_ancestors()?;

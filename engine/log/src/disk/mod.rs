@@ -36,6 +36,8 @@ pub trait Disk: Send + Sync + 'static {
     fn remove(&self, path: &Path) -> io::Result<()>;
     /// Makes one directory.
     fn create_dir(&self, dir: &Path) -> io::Result<()>;
+    /// Whether a name exists by now, even if another machine has only just made it.
+    fn exists(&self, path: &Path) -> io::Result<bool>;
     /// The names in a directory.
     fn list(&self, dir: &Path) -> io::Result<Vec<OsString>>;
     /// Makes the names in a directory durable.
@@ -62,6 +64,8 @@ pub enum Access {
     Write,
     /// For reading and writing, made or emptied first.
     Create,
+    /// For reading and writing, made first. If it exists, that is `AlreadyExists`.
+    CreateNew,
 }
 
 /// An open file.

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::{fs, io};
 
 use memmap2::{Advice, Mmap, UncheckedAdvice};
-use rustix::fs::{FallocateFlags, OFlags, fallocate, inotify};
+use rustix::fs::{AtFlags, CWD, FallocateFlags, OFlags, StatxFlags, fallocate, inotify};
 use rustix::io::{Errno, retry_on_intr};
 
 use super::plain::PlainQueue;
@@ -48,6 +48,7 @@ impl Disk for OsDisk {
             .write(access != Access::Read)
             .create(access == Access::Create)
             .truncate(access == Access::Create)
+            .create_new(access == Access::CreateNew)
             .mode(0o600)
             .open(path)?;
         Ok(Arc::new(OsFile { file, may_bypass: self.direct, direct: AtomicBool::new(false) }))
@@ -63,6 +64,15 @@ impl Disk for OsDisk {
 
     fn create_dir(&self, dir: &Path) -> io::Result<()> {
         fs::DirBuilder::new().mode(0o700).create(dir)
+    }
+
+    /// NFS remembers that a name is absent until it learns that the directory has changed.
+    fn exists(&self, path: &Path) -> io::Result<bool> {
+        let dir = path.parent().unwrap_or(path);
+        match rustix::fs::statx(CWD, dir, AtFlags::STATX_FORCE_SYNC, StatxFlags::MTIME) {
+            Ok(_) | Err(Errno::NOSYS) => fs::exists(path),
+            Err(error) => Err(error.into()),
+        }
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<OsString>> {

@@ -68,6 +68,11 @@ impl Scanner {
         catalog::sequences(dir)
     }
 
+    /// The header of the newest segment in `dir`, if there is any.
+    pub fn newest_header(dir: &Directory) -> Result<Option<SegmentHeader>> {
+        Ok(catalog::newest(dir)?.map(|segment| segment.header))
+    }
+
     /// Starts at segment `sequence` without looking at any other, which gets past damage in them.
     /// No entry is reported as withdrawn.
     pub fn open_at(dir: &Directory, sequence: u64) -> Result<Self> {

@@ -14,8 +14,10 @@ use crate::disk::{Bell, Directory};
 use crate::progress::Progress;
 use crate::{Error, Result};
 
-/// How often another process's log is looked at unprompted. Network file systems give no prompts.
-const POLL: Duration = Duration::from_millis(100);
+/// Network file systems give no prompts, so another process's log is also looked at unprompted:
+/// after an eighth of the time for which it has been still, within these bounds.
+const LEAST_PAUSE: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 /// Where a tailer is. Save both numbers to resume later.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +37,8 @@ pub struct Tailer {
     ahead: VecDeque<(u64, Entry<Vec<u8>>)>,
     source: Source,
     hold: Option<Arc<AtomicU64>>,
+    /// The index that it first had to wait for, and when.
+    waiting: (u64, Instant),
 }
 
 enum Source {
@@ -66,7 +70,8 @@ impl Tailer {
         }
         let position = Position { history, index: position.index.max(1) };
         let scanner = Scanner::open_near(dir, position.index)?.without_looking_past_end();
-        Ok(Self { dir: dir.clone(), scanner, position, ahead: VecDeque::new(), source, hold: None })
+        let (ahead, waiting) = (VecDeque::new(), (0, Instant::now()));
+        Ok(Self { dir: dir.clone(), scanner, position, ahead, source, hold: None, waiting })
     }
 
     /// Keeps the entries that have not been returned yet on the disk, for as long as this tailer
@@ -92,9 +97,13 @@ impl Tailer {
         if let Some(entry) = self.poll()? {
             return Ok(Some(entry));
         }
+        if self.waiting.0 != self.position.index {
+            self.waiting = (self.position.index, Instant::now());
+        }
         let deadline = Instant::now().checked_add(timeout);
         while deadline.is_none_or(|deadline| Instant::now() < deadline) {
-            let next_look = Instant::now() + POLL;
+            let pause = (self.waiting.1.elapsed() / 8).clamp(LEAST_PAUSE, LONGEST_PAUSE);
+            let next_look = Instant::now() + pause;
             let next_look = deadline.map_or(next_look, |deadline| deadline.min(next_look));
             match &self.source {
                 Source::ThisProcess(progress) => {

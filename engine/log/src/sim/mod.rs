@@ -155,8 +155,13 @@ impl SimDisk {
 impl Disk for SimDisk {
     fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn File>> {
         let names = &mut self.call(Call::Open)?.names;
-        let inode =
-            if access == Access::Create { names.create_file(path) } else { names.file(path) }?;
+        let inode = match access {
+            Access::CreateNew if names.file(path).is_ok() => {
+                Err(io::ErrorKind::AlreadyExists.into())
+            }
+            Access::Create | Access::CreateNew => names.create_file(path),
+            Access::Read | Access::Write => names.file(path),
+        }?;
         Ok(Arc::new(SimFile { disk: self.clone(), inode, is_writable: access != Access::Read }))
     }
 
@@ -170,6 +175,10 @@ impl Disk for SimDisk {
 
     fn create_dir(&self, dir: &Path) -> io::Result<()> {
         self.call(Call::Open)?.names.create_dir(dir)
+    }
+
+    fn exists(&self, path: &Path) -> io::Result<bool> {
+        Ok(self.call(Call::Read)?.names.file(path).is_ok())
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<OsString>> {

@@ -29,6 +29,7 @@ pub(crate) enum Fit {
 
 pub(crate) struct Chain {
     active: Active,
+    is_roll_requested: bool,
     workshop: Workshop,
 }
 
@@ -43,7 +44,7 @@ impl Chain {
     ) -> Result<(Self, LogState)> {
         let now = (workshop.options.platform.clock)();
         let (active, state) = workshop.begin(spare, recovered, before, carried, now)?;
-        Ok((Self { active, workshop }, state))
+        Ok((Self { active, is_roll_requested: false, workshop }, state))
     }
 
     /// The length of a segment that can take batches of `stored_len` bytes.
@@ -68,7 +69,7 @@ impl Chain {
         self.workshop.spares().set_prewriting(mean_batch < PREWRITING_PAYS_BELOW);
         let (active, state) =
             self.workshop.begin(spare, Some(&self.active), state, opening, now)?;
-        self.active = active;
+        (self.active, self.is_roll_requested) = (active, false);
         // A hold may have moved on, or the purged entries may have been in the old segment.
         self.retire_purged();
         Ok(state)
@@ -95,11 +96,16 @@ impl Chain {
         }
     }
 
+    /// Makes a roll due, unless the segment has no entry.
+    pub fn request_roll(&mut self) {
+        self.is_roll_requested = self.active.first_entry.is_some();
+    }
+
     /// When the segment has its fill of entries or of time.
     pub fn roll_due(&self) -> Option<Instant> {
         let first_entry = self.active.first_entry.filter(|_| !self.workshop.spares().is_full())?;
         let options = &self.workshop.options;
-        match self.active.entries >= options.segment_entries {
+        match self.is_roll_requested || self.active.entries >= options.segment_entries {
             true => Some(first_entry),
             false => first_entry.checked_add(options.segment_age),
         }

@@ -4,6 +4,9 @@
 //!
 //! Invariant: `vouched <= durable <= placed`, and nothing past `durable` is ever reported.
 //! A failed write or sync ends the log: the kernel may have dropped the pages, so a retry proves nothing.
+//!
+//! So does a fence. It is looked for after a sync and before the report, and a successor raises it
+//! before reading the log. So either we see the fence, or the successor sees the batch.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -15,7 +18,7 @@ use super::chain::{Chain, Fit};
 use super::stage::{Batch, Pool, Stage};
 use crate::disk::{Queue, Write};
 use crate::progress::Progress;
-use crate::{Error, Result};
+use crate::{Error, Options, Result};
 
 /// A log that has been idle this long writes a mark to vouch for its last batch.
 pub(crate) const MARK_DELAY: Duration = Duration::from_millis(2);
@@ -24,6 +27,8 @@ pub(crate) const MARK_DELAY: Duration = Duration::from_millis(2);
 const WORTH_JOINING: [usize; 4] = [1, 1, 16 << 10, 64 << 10];
 /// How often a batch that has no room is tried again.
 const ROOM_RETRY: Duration = Duration::from_millis(250);
+/// How long an owner that only reads may go on after a fence was raised.
+const FENCE_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(crate) struct Committer {
     // Declared first, so that writes have finished before the chain gives up its lock.
@@ -43,17 +48,26 @@ pub(crate) struct Committer {
     last_commit: Instant,
     /// Set while a roll waits for room on the disk.
     retry_at: Option<Instant>,
+    /// When to look for a fence even if nothing is committed, or `None` if one is ignored.
+    fence_due: Option<Instant>,
     failure: Option<Error>,
     pub progress: Arc<Progress>,
 }
 
 impl Committer {
-    pub fn new(chain: Chain, queue: Box<dyn Queue>, state: LogState, pool: Pool) -> Self {
+    pub fn new(
+        chain: Chain,
+        queue: Box<dyn Queue>,
+        state: LogState,
+        pool: Pool,
+        options: &Options,
+    ) -> Self {
         let progress = chain.progress();
         progress.advance(state.records);
         Self {
             vouched: chain.vouched_by_header(),
             last_commit: chain.now(),
+            fence_due: (!options.ignores_fence).then(|| chain.now()),
             queue,
             chain,
             pool,
@@ -110,13 +124,21 @@ impl Committer {
                     this.pool.give(write.buffer);
                 }
             }
-            while let Some(&(state, true)) = this.in_flight.front() {
-                this.in_flight.pop_front();
-                this.first_tag += 1;
-                this.commit(state, now);
+            let finished = this.in_flight.iter().take_while(|(_, is_done)| *is_done).count();
+            this.first_tag += finished as u64;
+            let newest = this.in_flight.drain(..finished).next_back();
+            match newest {
+                Some((state, _)) => this.commit(state, now),
+                None if this.fence_due.is_some_and(|due| due <= now) => this.look_for_fence(now),
+                None => Ok(()),
             }
-            Ok(())
         })
+    }
+
+    /// Starts or stops heeding a fence. To start is to look for one.
+    pub fn heed_fence(&mut self, heeds: bool, now: Instant) -> Result<()> {
+        self.fence_due = heeds.then_some(now);
+        self.guarded(|this| this.look_for_fence(now))
     }
 
     /// Starts whatever is due: writes of the batches that `staged` offers, a roll, or a mark.
@@ -154,7 +176,7 @@ impl Committer {
                 this.chain.file().write(&write.buffer, write.offset)?;
                 this.chain.file().sync()?;
                 this.pool.give(write.buffer);
-                this.commit(this.placed, now);
+                this.commit(this.placed, now)?;
             }
             Ok(())
         })
@@ -232,7 +254,7 @@ impl Committer {
         let opening: Vec<_> = self.blocked.drain(..usize::from(opens)).collect();
         self.placed = self.chain.roll(spare, self.placed, opening, now)?;
         self.vouched = self.chain.vouched_by_header();
-        self.commit(self.placed, now);
+        self.commit(self.placed, now)?;
         // The stage may have more, and the opening batch leaves no write to announce that.
         self.chain.bell().ring();
         Ok(())
@@ -260,13 +282,24 @@ impl Committer {
         self.queue.submit(write).map_err(Error::io("write", &self.chain.file().path))
     }
 
-    fn commit(&mut self, state: LogState, now: Instant) {
+    fn commit(&mut self, state: LogState, now: Instant) -> Result<()> {
+        // A mark acknowledges nothing.
+        if state.records > self.durable.records {
+            self.look_for_fence(now)?;
+        }
         if state.purged != self.durable.purged {
             self.chain.upkeep().note_purged(state.purged.index);
             self.chain.retire_purged();
         }
         (self.durable, self.last_commit) = (state, now);
         self.progress.advance(state.records);
+        Ok(())
+    }
+
+    fn look_for_fence(&mut self, now: Instant) -> Result<()> {
+        let Some(due) = &mut self.fence_due else { return Ok(()) };
+        *due = now + FENCE_INTERVAL;
+        self.chain.dir().check_unfenced()
     }
 
     /// Runs `step` unless the log has failed, and makes its failure final.

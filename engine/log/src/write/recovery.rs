@@ -57,6 +57,9 @@ impl Recovery {
         let dir = options.platform.directory(path);
         dir.create()?;
         let (lock, pool) = (dir.lock()?, Pool::new());
+        if !options.ignores_fence {
+            dir.check_unfenced()?;
+        }
         let newest = catalog::newest(&dir)?;
         let tail = newest.map(|newest| Tail::read(&dir, newest, &options, &pool)).transpose()?;
         Ok(Self { dir, lock, options, pool, tail, founding: None })
@@ -133,7 +136,7 @@ impl Recovery {
         let queue = platform.disk.queue(&*chain.file().file, chain.bell());
         let queue = queue.map_err(Error::io("start writing to", chain.dir().path()))?;
         let stage = Stage::new(state, &options, pool.clone());
-        Ok(Writer::new(stage, Committer::new(chain, queue, state, pool)))
+        Ok(Writer::new(stage, Committer::new(chain, queue, state, pool, &options)))
     }
 }
 

@@ -70,6 +70,17 @@ impl Writer {
         self.committer.reap(now)
     }
 
+    /// Has the segment sealed by the next flush that can, unless it has no entry.
+    pub fn request_roll(&mut self) {
+        self.committer.chain.request_roll();
+    }
+
+    /// Changes [`Options::ignores_fence`](crate::Options::ignores_fence). Heeding a fence that is
+    /// there closes the log at once.
+    pub fn heed_fence(&mut self, heeds: bool, now: Instant) -> Result<()> {
+        self.committer.heed_fence(heeds, now)
+    }
+
     /// The log with everything that has been pushed.
     pub fn staged(&self) -> &LogState {
         self.stage.state()

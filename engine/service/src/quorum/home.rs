@@ -1,17 +1,14 @@
 //! A member's data directory: its record of itself, and its store.
 
 use sha2::{Digest, Sha256};
-use treering_format::names::{FileName, MEMBER_FILE};
+use treering_format::names::FileName;
 use treering_format::quorum::{Audit, Charter, MemberFile, MemberId, Seed};
-use treering_store::log::disk::{Access, Directory, Handle, Lock};
+use treering_store::log::disk::{Directory, Lock};
 use treering_store::log::{Error as LogError, Identity, Scanner};
 use treering_store::tree::{Keeper, Tree};
 use treering_store::{Dirs, Engine, snapshot};
 
 use crate::{Config, Error, Result};
-
-/// Far above what a roster of the most members takes.
-const MAX_FILE: u64 = 1 << 20;
 
 pub(super) struct Home<'a> {
     config: &'a Config,
@@ -33,7 +30,7 @@ impl<'a> Home<'a> {
         let platform = &config.store.log.platform;
         let dir = platform.directory(&config.data_dir);
         dir.create()?;
-        let (lock, stored) = (dir.lock()?, read(&dir, config)?);
+        let (lock, stored) = (dir.lock()?, read(&dir)?);
         let id = MemberId { number, incarnation: (platform.random)() };
         let fresh = MemberFile { id, charter: None, has_store: false, founding: None };
         let mut home = Self { config, dir, file: stored.unwrap_or(fresh), _lock: lock };
@@ -55,18 +52,7 @@ impl<'a> Home<'a> {
 
     pub fn update(&mut self, change: impl FnOnce(&mut MemberFile)) -> Result<()> {
         change(&mut self.file);
-        let partial = self.dir.open(FileName::Partial(0), Access::Create)?;
-        partial.write(&self.file.encode(), 0)?;
-        partial.sync()?;
-        let path = self.dir.path().join(MEMBER_FILE);
-        self.config
-            .store
-            .log
-            .platform
-            .disk
-            .rename(&partial.path, &path)
-            .map_err(LogError::io("write", &path))?;
-        self.dir.sync()?;
+        self.dir.write(FileName::Member, &self.file.encode())?;
         Ok(self.dir.sync_ancestors()?)
     }
 
@@ -134,20 +120,9 @@ impl<'a> Home<'a> {
     }
 }
 
-fn read(dir: &Directory, config: &Config) -> Result<Option<MemberFile>> {
-    let file = match Handle::open(
-        &*config.store.log.platform.disk,
-        dir.path().join(MEMBER_FILE),
-        Access::Read,
-    ) {
-        Err(error) if error.io_kind() == Some(std::io::ErrorKind::NotFound) => return Ok(None),
-        opened => opened?,
-    };
-    let mut bytes = vec![0; file.size()?.min(MAX_FILE) as usize];
-    file.read(&mut bytes, 0)?;
-    let decoded = MemberFile::decode(&bytes)
-        .map_err(|cause| Error::BadMemberFile { path: file.path, cause })?;
-    Ok(Some(decoded))
+fn read(dir: &Directory) -> Result<Option<MemberFile>> {
+    let decoded = dir.read(FileName::Member)?.map(|bytes| MemberFile::decode(&bytes)).transpose();
+    decoded.map_err(|cause| Error::BadMemberFile { path: dir.path_of(FileName::Member), cause })
 }
 
 pub(super) fn seed_of(tree: &Tree) -> Option<Seed> {

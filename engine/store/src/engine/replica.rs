@@ -135,10 +135,13 @@ impl<M: StateMachine> Engine<M> {
     }
 
     /// Drops what has been decided and not taken, and has `forget` make the state forget it too.
+    /// A standalone engine can withdraw nothing, and must have been drained.
     pub fn withdraw_proposals(&mut self, forget: impl FnOnce(&mut M)) {
-        self.open_entry.clear();
-        self.replica_mut().proposals.clear();
-        self.recount();
+        if let Some(replica) = &mut self.replica {
+            self.open_entry.clear();
+            replica.proposals.clear();
+            self.recount();
+        }
         forget(&mut self.machine);
     }
 
@@ -237,12 +240,7 @@ impl<M: StateMachine> Engine<M> {
         (&self.replica().audits, self.replica().after_audit.as_deref())
     }
 
-    /// The index of the last entry that the newest sound snapshot covers.
-    pub fn snapshot_index(&self) -> u64 {
-        self.snapshotter.newest
-    }
-
-    /// That snapshot, and its file, which stays readable even if it is pruned.
+    /// The newest sound snapshot, and its file, which stays readable even if it is pruned.
     pub fn newest_snapshot(&self) -> Result<(Manifest, Handle)> {
         let name = FileName::Snapshot(self.snapshot_index());
         let file = self.replica().dirs.snapshots.open(name, Access::Read)?;
@@ -261,6 +259,12 @@ impl<M: StateMachine> Engine<M> {
         let machine = snapshot.load()?;
         let Manifest { last, membership, .. } = snapshot.manifest().clone();
         incoming.publish(last.index)?;
+        // No log leads from the older ones to this one.
+        let snapshots = &self.replica().dirs.snapshots;
+        for older in snapshot::list(snapshots)?.into_iter().take_while(|&older| older < last.index)
+        {
+            snapshots.remove(FileName::Snapshot(older))?;
+        }
         self.snapshotter.start_over(snapshot.manifest());
         (self.machine, self.applied, self.membership) = (machine, last, membership);
         let replica = self.replica_mut();

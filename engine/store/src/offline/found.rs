@@ -10,7 +10,6 @@ use std::path::Path;
 use treering_format::names::FileName;
 use treering_format::origin::Origin;
 use treering_format::tree::CONTENTS;
-use treering_log::disk::Access;
 use treering_log::{Error as LogError, Identity, LogId, Platform, Recovery, Writer};
 use treering_tree::Tree;
 
@@ -73,10 +72,7 @@ impl Source {
             return Err(Error::NotEmpty(dirs.snapshots.path().into()));
         }
         if let Some(origin) = origin {
-            let (home, partial) = (options.log.platform.directory(dir), FileName::Partial(0));
-            let mut file = home.open(partial, Access::Create)?;
-            file.write(&origin.encode(), 0)?;
-            home.publish(&mut file, partial, FileName::Origin)?;
+            options.log.platform.directory(dir).write(FileName::Origin, &origin.encode())?;
         }
         self.write_snapshot(&dirs, log.identity(), tree, FOUNDING_ENTRY)
     }

@@ -12,10 +12,11 @@ use std::time::SystemTime;
 
 use treering_format::names::{FileName, LOG_DIR, SNAPSHOT_DIR};
 use treering_log::disk::Directory;
-use treering_log::{Error as LogError, LogId};
+use treering_log::{Error as LogError, Identity, LogId};
+use treering_tree::Tree;
 
 use super::found::start_log;
-use super::{Depth, Error, Kind, Report, Restored, Result, Source, foreign, store};
+use super::{Depth, Error, Kind, Point, Report, Restored, Result, Source, foreign, store};
 use crate::{Dirs, snapshot};
 
 /// What a repair does.
@@ -122,24 +123,47 @@ impl Source {
             (None, _) => return Ok(repaired),
         };
 
-        let attic = self.attic_name()?;
-        repaired.originals.push(self.path.join(&attic));
-        let snapshot_attic = self.directory(&self.path.join(&attic).join(SNAPSHOT_DIR));
+        let attic = self.attic_name("repair")?;
         if remedy == Remedy::SetSnapshotsAside {
             let damaged = report.snapshots.into_iter().filter(|file| !file.is_sound);
+            let snapshot_attic = self.directory(&self.path.join(&attic).join(SNAPSHOT_DIR));
             self.move_into(&snapshot_attic, damaged.map(|file| file.path), &dirs.snapshots)?;
-            return Ok(repaired);
+            repaired.originals.push(self.path.join(&attic));
+        } else {
+            let log_end = report.log.end.map_or(0, |end| end.last.index).max(state.cursor.entry);
+            repaired.originals = self.replace_files(dirs, (tree, identity), log_end, &attic)?;
         }
+        Ok(repaired)
+    }
 
+    /// Makes a data directory that is not in use carry on from all that it has, in a new history,
+    /// as a [restore](Self::restore) would. Its fence goes with its old files.
+    pub fn break_with_history(&self) -> Result<(Restored, Vec<PathBuf>)> {
+        let Kind::Store(dirs) = &self.kind else { return Err(self.is_not("a data directory")) };
+        let _locks = lock(dirs)?;
+        let restored = self.start_history(self.state_at(Point::End)?, 0)?;
+        let (state, attic) = (&restored.state, self.attic_name("promotion")?);
+        let founding = (&state.tree, self.next_identity()?);
+        let originals = self.replace_files(dirs, founding, state.cursor.entry, &attic)?;
+        Ok((restored, originals))
+    }
+
+    /// Takes the four steps, and returns the directories that the originals are in.
+    fn replace_files(
+        &self,
+        dirs: &Dirs,
+        (tree, identity): (&Tree, Identity),
+        log_end: u64,
+        attic: &str,
+    ) -> Result<Vec<PathBuf>> {
         let old_snapshots = snapshot::list(&dirs.snapshots)?;
-        let log_end = report.log.end.map(|end| end.last.index).max(Some(state.cursor.entry));
         let last =
-            LogId { term: 0, index: old_snapshots.last().copied().max(log_end).unwrap_or(0) + 1 };
+            LogId { term: 0, index: old_snapshots.iter().fold(log_end, |a, &b| a.max(b)) + 1 };
         dirs.snapshots.create()?;
         self.write_snapshot(dirs, identity, tree, last)?;
 
         let log_home = self.directory(self.options.log_home.as_deref().unwrap_or(&self.path));
-        let log_attic = self.directory(&log_home.path().join(&attic));
+        let log_attic = self.directory(&log_home.path().join(attic));
         if let Err(error) = self.move_into(&log_attic, [log_home.path().join(LOG_DIR)], &log_home) {
             // Such as a mount point. While the old log stands, so must the old snapshots alone.
             if dirs.log.exists()? {
@@ -151,18 +175,19 @@ impl Source {
         let old_paths = old_snapshots
             .into_iter()
             .map(|index| dirs.snapshots.path_of(FileName::Snapshot(index)));
+        let snapshot_attic = self.directory(&self.path.join(attic).join(SNAPSHOT_DIR));
         self.move_into(&snapshot_attic, old_paths, &dirs.snapshots)?;
         start_log(dirs, &self.options, identity, last)?;
-        repaired.originals.push(log_attic.path().into());
-        repaired.originals.dedup();
-        Ok(repaired)
+        let mut originals = vec![self.path.join(attic), log_attic.path().into()];
+        originals.dedup();
+        Ok(originals)
     }
 
-    /// A name that no earlier repair has used.
-    fn attic_name(&self) -> Result<String> {
+    /// A name that has not been used.
+    fn attic_name(&self, event: &str) -> Result<String> {
         let taken = foreign::list(&self.options.log.platform, &self.path)?.unwrap_or_default();
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        let mut names = (now..).map(|seconds| format!("before-repair-{seconds}"));
+        let mut names = (now..).map(|seconds| format!("before-{event}-{seconds}"));
         Ok(names.find(|name| !taken.contains(&name.into())).expect("there is no last name"))
     }
 

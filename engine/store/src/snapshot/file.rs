@@ -13,7 +13,7 @@ use treering_log::disk::{Access, Directory, Handle, Mapping};
 use treering_log::{Error, Identity, Result};
 
 use crate::StateMachine;
-use crate::engine::apply_entry;
+use crate::engine::{apply_entry, transactions};
 
 /// How many decoded slices each thread may have waiting.
 const DECODE_AHEAD: usize = 8;
@@ -74,6 +74,13 @@ impl Snapshot {
     /// Checks every checksum.
     pub fn verify(&self) -> Result<()> {
         self.manifest.chunks().try_for_each(|chunk| self.read(chunk, |stored| chunk.verify(stored)))
+    }
+
+    /// Checks all that can be checked without holding the state: that every part of it decodes.
+    pub fn verify_as<M: StateMachine>(&self) -> Result<()> {
+        let mut slices = self.manifest.slices.iter();
+        slices.try_for_each(|slice| self.with_slice(slice, M::decode).map(drop))?;
+        self.for_each_entry(|_, entry| transactions(entry).try_for_each(|txn| txn.map(drop)))
     }
 
     /// Decodes the slices on all cores, and brings them to one age with the file's own entries.

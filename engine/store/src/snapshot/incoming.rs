@@ -1,12 +1,12 @@
 //! A snapshot on its way in from another machine.
 
 use treering_format::names::FileName;
-use treering_log::Identity;
 use treering_log::disk::{Access, Directory, Handle};
+use treering_log::{Identity, Recovery};
 
 use super::Snapshot;
 use super::writer::SYNC_EVERY;
-use crate::{Error, Result};
+use crate::{Dirs, Error, Options, Result};
 
 /// Dropping it removes what has come.
 pub struct Incoming {
@@ -18,10 +18,18 @@ pub struct Incoming {
 }
 
 impl Incoming {
-    pub(crate) fn create(dir: &Directory, identity: Identity, number: u64) -> Result<Self> {
+    /// An empty file in `dir`, for a snapshot of `identity`. `number` must differ from that of any other.
+    pub fn create(dir: &Directory, identity: Identity, number: u64) -> Result<Self> {
         // The store's own snapshots have number 0.
         let name = FileName::Partial(number.max(1));
         Ok(Self { dir: dir.clone(), identity, name, file: dir.open(name, Access::Create)?, len: 0 })
+    }
+
+    /// The one that was left in `dir` by [`offer`](Self::offer).
+    pub fn offered(dir: &Directory, identity: Identity, number: u64) -> Result<Self> {
+        let name = FileName::Offer(number);
+        let file = dir.open(name, Access::Write)?;
+        Ok(Self { dir: dir.clone(), identity, name, len: file.size()?, file })
     }
 
     /// Adds the file's next bytes.
@@ -44,11 +52,24 @@ impl Incoming {
         }
     }
 
-    /// The older snapshots go, since no log leads from them to this one.
+    /// Leaves it for the store's own process to adopt. `number` must never be used again.
+    pub fn offer(mut self, number: u64) -> Result<()> {
+        Ok(self.dir.publish(&mut self.file, self.name, FileName::Offer(number))?)
+    }
+
+    /// Makes it the only snapshot of a store that has no other file, and starts a log after it.
+    /// A crash in between leaves a store that is refused as damaged.
+    pub fn found(self, dirs: &Dirs, options: &Options) -> Result<()> {
+        let (identity, last) = (self.identity, self.check()?.manifest().last);
+        self.publish(last.index)?;
+        dirs.snapshots.sync_ancestors()?;
+        let options = treering_log::Options { contents: identity.contents, ..options.log.clone() };
+        Recovery::begin(dirs.log.path(), options)?.founded(identity, last).finish()?;
+        Ok(())
+    }
+
     pub(crate) fn publish(mut self, index: u64) -> Result<()> {
-        self.dir.publish(&mut self.file, self.name, FileName::Snapshot(index))?;
-        let mut older = super::list(&self.dir)?.into_iter().take_while(|&older| older < index);
-        Ok(older.try_for_each(|older| self.dir.remove(FileName::Snapshot(older)))?)
+        Ok(self.dir.publish(&mut self.file, self.name, FileName::Snapshot(index))?)
     }
 }
 

@@ -6,8 +6,12 @@ use crate::Options;
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
+/// A hold ends when the log is this many times as long as it would otherwise get.
+const OVERDUE: u64 = 4;
 
-pub(super) struct Schedule {
+pub(crate) struct Schedule {
+    /// Until then the triggers start no snapshot, since someone else sees to that.
+    pub held_until: Option<Instant>,
     options: Options,
     /// What has been applied since the last snapshot began.
     bytes: u64,
@@ -25,6 +29,7 @@ impl Schedule {
     pub fn new(options: Options, state_bytes: u64) -> Self {
         let jitter = draw_jitter(&options);
         Self {
+            held_until: None,
             options,
             bytes: 0,
             transactions: 0,
@@ -47,12 +52,31 @@ impl Schedule {
     }
 
     pub fn due(&mut self, now: Instant) -> Option<Instant> {
-        let lowered = |limit: u64| (limit - limit / 256 * self.jitter).max(1);
         if let Some((at, _)) = self.retry {
             return Some(at);
         }
-        if self.requested
-            || self.bytes >= lowered(self.options.snapshot_bytes.max(self.state_bytes))
+        if self.requested || self.bytes / OVERDUE >= self.bytes_limit() {
+            return Some(now);
+        }
+        self.triggered(now).map(|at| at.max(self.held_until.unwrap_or(at)))
+    }
+
+    pub fn is_held_back(&mut self, now: Instant) -> bool {
+        self.triggered(now).is_some_and(|at| at <= now) && self.due(now) > Some(now)
+    }
+
+    pub fn is_retrying(&self) -> bool {
+        self.retry.is_some()
+    }
+
+    fn bytes_limit(&self) -> u64 {
+        self.options.snapshot_bytes.max(self.state_bytes)
+    }
+
+    /// When the first of the three triggers is reached.
+    fn triggered(&mut self, now: Instant) -> Option<Instant> {
+        let lowered = |limit: u64| (limit - limit / 256 * self.jitter).max(1);
+        if self.bytes >= lowered(self.bytes_limit())
             || self.transactions >= lowered(self.options.snapshot_transactions)
         {
             return Some(now);
@@ -65,6 +89,13 @@ impl Schedule {
     pub fn started(&mut self) {
         (self.bytes, self.transactions, self.first_change, self.requested) = (0, 0, None, false);
         self.jitter = draw_jitter(&self.options);
+    }
+
+    /// A snapshot from elsewhere covers all but the part `left` of what has been applied.
+    pub fn adopted(&mut self, state_bytes: u64, left: impl Fn(u64) -> u64) {
+        (self.bytes, self.transactions) = (left(self.bytes), left(self.transactions));
+        self.first_change = None;
+        self.succeeded(state_bytes);
     }
 
     pub fn succeeded(&mut self, state_bytes: u64) {

@@ -13,7 +13,7 @@ use treering_log::{Identity, LogId, Worker, Writer};
 
 use super::schedule::Schedule;
 use super::writer::{Captured, Progress, SnapshotWriter};
-use super::{retention, scrub};
+use super::{Incoming, retention, scrub};
 use crate::{Dirs, Error, Options, Rebuilt, Result, StateMachine};
 
 /// How many slices may wait for the worker.
@@ -41,7 +41,7 @@ pub(crate) struct Snapshotter {
     merged_bytes: u64,
     shared: Arc<Shared>,
     reports: Receiver<Report>,
-    schedule: Schedule,
+    pub schedule: Schedule,
     phase: Phase,
     slice_bytes: usize,
     outcome: Option<Result<u64>>,
@@ -72,6 +72,7 @@ enum Phase {
 enum Report {
     Written { buffer: Vec<u8>, failed: bool },
     Finished(Result<Manifest>, Option<LogId>),
+    Adopted(Result<Manifest>, Option<LogId>),
     Listed(Vec<FileName>),
     Scrubbed(treering_log::Result<()>),
 }
@@ -121,8 +122,24 @@ impl Snapshotter {
         self.checkpoint.unmerged_bytes += bytes;
     }
 
-    pub fn request(&mut self) {
-        self.schedule.request();
+    pub fn is_held_back(&mut self, now: Instant) -> bool {
+        matches!(self.phase, Phase::Idle { .. }) && self.schedule.is_held_back(now)
+    }
+
+    /// A snapshot must never be ahead of the log, so one past `applied` is refused.
+    pub fn adopt<M: StateMachine>(&mut self, offer: Incoming, applied: u64) {
+        self.ask(move |shared| {
+            let published = offer.check().and_then(|snapshot| {
+                let manifest = snapshot.manifest().clone();
+                if manifest.last.index > applied {
+                    return Err(shared.dirs.log_behind(manifest.last.index, Some(applied)));
+                }
+                snapshot.verify_as::<M>()?;
+                offer.publish(manifest.last.index).map(|()| manifest)
+            });
+            let obsolete = shared.keep.filter(|_| published.is_ok());
+            Report::Adopted(published, obsolete.and_then(|keep| shared.prune(keep)))
+        });
     }
 
     /// The state has been replaced by that of a snapshot, so slices of the old one are of no use.
@@ -151,7 +168,7 @@ impl Snapshotter {
     ) -> Option<LogId> {
         let mut obsolete = None;
         while let Ok(report) = self.reports.try_recv() {
-            obsolete = self.take_report(report, now).or(obsolete);
+            obsolete = self.take_report(report, applied.0.index, now).or(obsolete);
         }
         if let Phase::Idle { due } = &mut self.phase {
             *due = self.schedule.due(now);
@@ -199,20 +216,13 @@ impl Snapshotter {
         (self.phase, self.merged_bytes) = (Phase::Finishing, self.checkpoint.unmerged_bytes);
         self.ask(|shared| {
             let published = shared.take_writer().and_then(SnapshotWriter::finish);
-            let prune = |keep| {
-                let pruned = retention::prune(&shared.dirs.snapshots, shared.identity, keep);
-                pruned
-                    .inspect_err(|error| tracing::warn!("could not remove old snapshots: {error}"))
-                    .ok()?
-            };
-            let obsolete = match &published {
-                Ok(_) => shared.keep.and_then(prune),
+            let keep = match &published {
+                Ok(_) => shared.keep,
                 // Keeping the fewest that is safe may make room for the next try.
-                Err(Error::Log(error)) if error.is_out_of_space() => {
-                    shared.keep.and_then(|_| prune(2))
-                }
+                Err(Error::Log(error)) if error.is_out_of_space() => shared.keep.and(Some(2)),
                 Err(_) => None,
             };
+            let obsolete = keep.and_then(|keep| shared.prune(keep));
             Report::Finished(published, obsolete)
         });
     }
@@ -229,7 +239,7 @@ impl Snapshotter {
         }
     }
 
-    fn take_report(&mut self, report: Report, now: Instant) -> Option<LogId> {
+    fn take_report(&mut self, report: Report, applied: u64, now: Instant) -> Option<LogId> {
         match report {
             Report::Written { buffer, failed } => match &mut self.phase {
                 Phase::Capturing { .. } if failed => self.finish(),
@@ -241,7 +251,8 @@ impl Snapshotter {
                     Ok(manifest) => {
                         self.newest = self.newest.max(manifest.last.index);
                         self.schedule.succeeded(manifest.state_bytes());
-                        let unmerged_bytes = self.checkpoint.unmerged_bytes - self.merged_bytes;
+                        let unmerged_bytes =
+                            self.checkpoint.unmerged_bytes.saturating_sub(self.merged_bytes);
                         self.checkpoint = Checkpoint { since: now, unmerged_bytes };
                     }
                     Err(error) => {
@@ -254,6 +265,13 @@ impl Snapshotter {
                 self.phase = Phase::Idle { due: None };
                 self.outcome = Some(published.map(|manifest| manifest.last.index));
                 return obsolete;
+            }
+            Report::Adopted(Ok(manifest), obsolete) => {
+                self.note_adopted(&manifest, applied, now);
+                return obsolete;
+            }
+            Report::Adopted(Err(error), _) => {
+                tracing::warn!("a checkpoint that was handed in is refused: {}", error.brief())
             }
             Report::Listed(names) => {
                 self.unscrubbed = names.into();
@@ -273,6 +291,18 @@ impl Snapshotter {
         None
     }
 
+    fn note_adopted(&mut self, manifest: &Manifest, applied: u64, now: Instant) {
+        if manifest.last.index > self.newest {
+            // The entries' sizes are not kept, so they are taken to be alike.
+            let share = (applied - manifest.last.index) as f64 / (applied - self.newest) as f64;
+            let left = |count: u64| (count as f64 * share).ceil() as u64;
+            self.schedule.adopted(manifest.state_bytes(), left);
+            let unmerged_bytes = left(self.checkpoint.unmerged_bytes);
+            (self.newest, self.checkpoint) =
+                (manifest.last.index, Checkpoint { since: now, unmerged_bytes });
+        }
+    }
+
     fn plan_scrub(&mut self, now: Instant) {
         let pause = if self.unscrubbed.is_empty() { self.scrub_interval } else { SCRUB_PAUSE };
         self.next_scrub = now.checked_add(pause);
@@ -289,6 +319,14 @@ impl Snapshotter {
 }
 
 impl Shared {
+    /// Returns the last entry that the log may then drop.
+    fn prune(&self, keep: usize) -> Option<LogId> {
+        let pruned = retention::prune(&self.dirs.snapshots, self.identity, keep);
+        pruned
+            .inspect_err(|error| tracing::warn!("could not remove old snapshots: {error}"))
+            .ok()?
+    }
+
     fn writer(&self) -> MutexGuard<'_, Option<Result<SnapshotWriter>>> {
         self.writer.lock().expect("nothing panics under this lock")
     }

@@ -6,7 +6,6 @@ use treering_format::foreign::zookeeper::{CURRENT_EPOCH, parse_epoch};
 use treering_format::names::FileName;
 use treering_format::origin::Origin;
 use treering_format::tree::Txn;
-use treering_log::disk::Access;
 use treering_log::{Error as LogError, Scanner};
 
 use super::Home;
@@ -82,12 +81,11 @@ pub fn adopt(dir: &Path, options: &Options) -> Result<Option<State>> {
 pub fn require_imported(dir: &Path, options: &Options) -> Result<()> {
     let Some(home) = Home::find(dir, options)? else { return Ok(()) };
     let dirs = options.dirs(dir);
-    let record = options.log.platform.directory(dir).find(FileName::Origin, Access::Read)?;
+    let home_dir = options.log.platform.directory(dir);
+    let record = home_dir.read(FileName::Origin)?;
     let record = record.ok_or_else(|| Error::NotImported(home.place().into()))?;
-    let mut bytes = vec![0; record.size()?.min(1 << 20) as usize];
-    record.read(&mut bytes, 0)?;
-    let origin =
-        Origin::decode(&bytes).map_err(|cause| LogError::malformed(&record.path, 0, cause))?;
+    let origin = Origin::decode(&record)
+        .map_err(|cause| LogError::malformed(&home_dir.path_of(FileName::Origin), 0, cause))?;
     match origin.covers(&home.origin()?) {
         true => Ok(()),
         false => Err(Error::Diverged {
