@@ -59,6 +59,11 @@ pub enum Fence {
 impl Fence {
     /// Stands for one whose maker did not get to write its contents.
     pub const BLANK: Self = Self::Deposed { claim: 0, cut: None };
+
+    /// Whether a successor raised it with this number.
+    pub fn is_by(self, successor: u64) -> bool {
+        matches!(self, Self::Deposed { claim, .. } if claim == successor)
+    }
 }
 
 /// Lets a promoted standby start as the active with the command line that it had.

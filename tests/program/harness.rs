@@ -1,7 +1,7 @@
 //! Runs the binary.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -54,6 +54,18 @@ impl Home {
         Run { code: output.status.code(), out: text(output.stdout), err: text(output.stderr) }
     }
 
+    /// Does something to the files, as an operator would.
+    pub fn shell(&self, script: &str) {
+        assert!(
+            Command::new("sh")
+                .args(["-c", script])
+                .current_dir(&self.dir)
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+
     /// The files of `log` or `snapshots` that hold data, oldest first.
     pub fn files(&self, subdirectory: &str) -> Vec<PathBuf> {
         let paths =
@@ -91,11 +103,13 @@ impl Server {
             .stdout(Stdio::piped())
             .stderr(File::create(&messages).unwrap());
         let mut child = command.spawn().unwrap();
-        let lines: Vec<_> = BufReader::new(child.stdout.take().unwrap())
-            .lines()
-            .take(3)
-            .map(Result::unwrap)
-            .collect();
+        let mut lines: Vec<String> = Vec::new();
+        for line in BufReader::new(child.stdout.take().unwrap()).lines() {
+            lines.push(line.unwrap());
+            if lines.last().is_some_and(|line| line.starts_with("  connect ")) {
+                break;
+            }
+        }
         let words = lines.first().into_iter().flat_map(|line| line.split(' '));
         let addresses: Vec<_> = words.filter(|word| word.contains(':')).map(String::from).collect();
         let [address, secure_address] = [addresses.first(), addresses.last()]
@@ -117,10 +131,14 @@ impl Server {
     }
 
     pub fn ask(&self, word: &str) -> String {
+        self.try_ask(word).unwrap()
+    }
+
+    /// A server that is changing its store drops its connections.
+    pub fn try_ask(&self, word: &str) -> io::Result<String> {
         let (mut socket, mut answer) = (self.connect(), String::new());
-        socket.write_all(word.as_bytes()).unwrap();
-        socket.read_to_string(&mut answer).unwrap();
-        answer
+        socket.write_all(word.as_bytes())?;
+        socket.read_to_string(&mut answer).map(|_| answer)
     }
 
     /// One of the figures that `mntr` gives.

@@ -24,5 +24,6 @@ mod routing_security;
 mod routing_sessions;
 mod security;
 mod serving;
+mod standby;
 mod tools;
 mod words;

@@ -35,6 +35,10 @@ pub enum Error {
     Unhealthy(&'static str),
     #[error("the members were not changed: {0}")]
     Reconfig(treering_service::LinkError),
+    #[error(transparent)]
+    Standby(#[from] treering_service::StandbyError),
+    #[error("no checkpoint was made for {from}: {cause}")]
+    Checkpoint { from: String, cause: Box<treering_service::StandbyError> },
     #[error("cannot handle signals: {0}")]
     Signals(io::Error),
     #[error("cannot write the output: {0}")]

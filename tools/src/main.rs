@@ -17,6 +17,7 @@ mod remote;
 mod repair;
 mod route;
 mod serve;
+mod standby;
 mod status;
 mod verify;
 
@@ -53,6 +54,9 @@ enum Command {
     Status(status::Args),
     Reconfig(reconfig::Args),
     Lease(lease::Args),
+    Promote(standby::Promote),
+    Demote(standby::Demote),
+    Checkpoint(standby::Checkpoint),
     Dump(dump::Args),
     Inspect(inspect::Args),
     Diff(diff::Args),
@@ -72,6 +76,9 @@ fn main() -> ExitCode {
         Command::Status(args) => status::run(&args),
         Command::Reconfig(args) => reconfig::run(&args),
         Command::Lease(args) => lease::run(&args),
+        Command::Promote(args) => standby::promote(&args),
+        Command::Demote(args) => standby::demote(&args),
+        Command::Checkpoint(args) => standby::checkpoint(args),
         Command::Dump(args) => dump::run(&args),
         Command::Inspect(args) => inspect::run(&args),
         Command::Diff(args) => diff::run(&args),

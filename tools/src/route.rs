@@ -10,9 +10,6 @@ use crate::error::{Error, Result};
 use crate::serve;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
-/// For the listeners, the standard streams and looking up names.
-const RESERVED_FILES: u64 = 32;
-
 /// Serve one namespace from many stores, by a mount table
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -68,7 +65,7 @@ pub fn run(args: Args) -> Result {
     };
     config.listen = args.listen.or(config.listen);
     // A client takes one descriptor, and one more for each store that it uses.
-    let most = serve::descriptors_for_clients(RESERVED_FILES).div_ceil(2);
+    let most = serve::descriptors_for_clients().div_ceil(2);
     config.max_connections = config.max_connections.min(most);
 
     let stopper = serve::stop_on_signals().map_err(Error::Signals)?;

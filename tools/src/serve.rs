@@ -10,14 +10,14 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use treering_log::Error as LogError;
-use treering_service::{Config, Listen, Remark, Server, Stopper};
+use treering_service::{Config, Listen, Place, Remark, Server, Stopper};
 
 use crate::error::{Error, Result};
+use crate::standby::Access;
 
-/// Descriptors that are kept from clients, so that the log can always open its files.
-const RESERVED_FILES: u64 = 64;
-/// A member keeps more, for its links.
-const RESERVED_BY_A_MEMBER: u64 = 256;
+/// Descriptors that are kept from clients, so that the log can always open its files, whatever
+/// other members, standbys and operators are using.
+const RESERVED_FILES: u64 = 256;
 
 /// Serve ZooKeeper's clients, until SIGTERM or Ctrl-C
 #[derive(clap::Args)]
@@ -31,6 +31,14 @@ pub struct Args {
     /// Where to take clients [default: 127.0.0.1:2181]
     #[arg(long, value_name = "HOST:PORT")]
     listen: Option<Listen>,
+    /// Be a standby of the server that has this data directory, or this admin port
+    #[arg(long, value_name = "DIR|URL")]
+    standby_of: Option<Place>,
+    #[command(flatten)]
+    access: Access,
+    /// As a standby, send clients on to their next host unless they ask for a read-only server
+    #[arg(long)]
+    turn_away_writers: bool,
     /// Read the configuration and the files that it names, say what is wrong, and do not start
     #[arg(long)]
     check: bool,
@@ -51,29 +59,32 @@ pub fn run(args: Args) -> Result {
         }
     };
     config.listen = args.listen.or(config.listen);
+    config.standby.of = args.standby_of.or(config.standby.of);
+    config.standby.turns_away_writers |= args.turn_away_writers;
+    args.access.apply(&mut config.standby)?;
     if args.check {
         return Ok(write!(io::stdout(), "{config}")?);
     }
     let member = config.member_number();
-    let reserved = member.map_or(RESERVED_FILES, |_| RESERVED_BY_A_MEMBER);
-    config.max_connections = config.max_connections.min(descriptors_for_clients(reserved));
+    config.max_connections = config.max_connections.min(descriptors_for_clients());
 
     let (began, data_dir) = (Instant::now(), config.data_dir.clone());
     let stopper = stop_on_signals().map_err(Error::Signals)?;
     let server = Server::start(config)?;
     stopper.get_or_init(|| server.stopper());
     // A server does not stop because nobody reads its greeting.
-    let contents = match server.tree() {
-        Some(tree) => {
+    let contents = match (server.tree(), member) {
+        (Some(tree), _) => {
             let (nodes, sessions, zxid) = (tree.node_count(), tree.sessions().len(), tree.zxid());
             let took = began.elapsed().as_millis();
             format!("{nodes} nodes, {sessions} sessions, zxid {zxid:#x}, opened in {took} ms")
         }
-        None => {
-            format!("member {}, which takes clients once there is a leader", member.unwrap_or(0))
+        (None, Some(member)) => {
+            format!("member {member}, which takes clients once there is a leader")
         }
+        (None, None) => "empty, and takes clients once it has a snapshot".into(),
     };
-    let _ = greet(&server.addresses()?, &data_dir, &contents);
+    let _ = greet(&server, &data_dir, &contents);
     server.run()?;
     tracing::info!("stopped cleanly");
     Ok(())
@@ -107,17 +118,20 @@ pub fn read_config(
 }
 
 /// Raises the limit on open files as far as it goes.
-pub fn descriptors_for_clients(reserved: u64) -> usize {
+pub fn descriptors_for_clients() -> usize {
     let most = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
     getrlimit(Resource::Nofile)
         .current
-        .map_or(usize::MAX, |files| files.saturating_sub(reserved).max(1) as usize)
+        .map_or(usize::MAX, |files| (files - RESERVED_FILES.min(files * 2 / 3)) as usize)
 }
 
-fn greet(addresses: &[(SocketAddr, bool)], data_dir: &Path, contents: &str) -> io::Result<()> {
-    let data_dir = std::path::absolute(data_dir)?;
-    announce("serving", addresses, &format!("data     {} ({contents})", data_dir.display()))
+fn greet(server: &Server, data_dir: &Path, contents: &str) -> Result {
+    let data = format!("data     {} ({contents})", std::path::absolute(data_dir)?.display());
+    let source = server.source().map(|source| format!("standby  of {source}"));
+    let admin = server.admin_address().map(|address| format!("admin    http://{address}"));
+    let details: Vec<_> = [Some(data), source, admin].into_iter().flatten().collect();
+    Ok(announce("serving", &server.addresses()?, &details.join("\n  "))?)
 }
 
 pub fn announce(doing: &str, addresses: &[(SocketAddr, bool)], details: &str) -> io::Result<()> {
@@ -125,7 +139,7 @@ pub fn announce(doing: &str, addresses: &[(SocketAddr, bool)], details: &str) ->
     if reachable.ip().is_unspecified() {
         reachable.set_ip(Ipv4Addr::LOCALHOST.into());
     }
-    let name = |&(address, is_secure): &_| {
+    let name = |&(address, is_secure): &(SocketAddr, bool)| {
         format!("{address}{}", if is_secure { " with TLS" } else { "" })
     };
     writeln!(

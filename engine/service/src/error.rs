@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use treering_format::Malformed;
 
-use crate::Listen;
+use crate::{Listen, Place, StandbyError};
 
 /// Why a server could not start, or had to stop.
 #[derive(Debug, thiserror::Error)]
@@ -45,6 +45,16 @@ pub enum Error {
     OtherState,
     #[error(transparent)]
     Mount(#[from] crate::MountError),
+    #[error("{}: {cause}", path.display())]
+    Token { path: PathBuf, cause: &'static str },
+    #[error("cannot make the socket for commands in {}: {cause}", dir.display())]
+    Control { dir: PathBuf, cause: io::Error },
+    #[error("a member of a cluster cannot be a standby")]
+    MemberAsStandby,
+    #[error("cannot be a standby of {place}: {cause}")]
+    Source { place: Place, cause: Box<StandbyError> },
+    #[error("the forced promotion failed: {0}")]
+    Forced(treering_store::offline::Error),
     #[error("consensus has failed: {0}")]
     Consensus(String),
 }

@@ -4,24 +4,30 @@
 //! back with no hand-off. Follow one through `station`, `client::intake`, `client::write` and, once
 //! it is durable, `client::release`.
 
+mod admin;
 mod auth;
 mod client;
 mod config;
 mod error;
+mod excuse;
+mod intercom;
 mod listener;
 mod pace;
 mod ports;
 mod quorum;
 mod route;
 mod server;
+mod standby;
 mod station;
 mod stats;
 mod tls;
 mod words;
 
-pub use config::{Config, ConfigError, Listen, Remark};
+pub use admin::{CallError, Token};
+pub use config::{AdminPort, Config, ConfigError, Listen, Place, Remark, Standby};
 pub use error::Error;
 use error::Result;
 pub use quorum::{Cluster, LinkError};
 pub use route::{Flaw, Mount, MountError, Router, Table};
 pub use server::{Server, Stopper};
+pub use standby::{Checkpointed, StandbyError, checkpoint, demote, promote};

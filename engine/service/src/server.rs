@@ -5,18 +5,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
+use tokio::runtime;
 use treering_store::log::disk::Bell;
 use treering_store::offline::{State, zookeeper};
-use treering_store::tree::{Keeper, Tree};
+use treering_store::tree::Tree;
 
-use crate::client::Service;
 use crate::config::Ensemble;
+use crate::excuse::excuse;
 use crate::listener::Bound;
 use crate::ports::Ports;
+use crate::standby::Duty;
 use crate::station::Station;
-use crate::{Config, Error, Result, quorum};
+use crate::{Config, Error, Place, Result, quorum};
 
-/// A standalone server, or one member of a cluster.
+/// A standalone server, a standby, or one member of a cluster.
 pub struct Server {
     ports: Ports,
     stopper: Stopper,
@@ -24,7 +26,8 @@ pub struct Server {
 }
 
 enum Role {
-    Standalone(Box<Station>),
+    /// Or a standby.
+    Standalone(Box<Duty>),
     /// With the port for the other members.
     Member(Box<(Config, Ensemble)>, TcpListener),
 }
@@ -59,24 +62,19 @@ impl Stopper {
 impl Server {
     /// Listens. A standalone server recovers its store first; a member does so when it runs.
     pub fn start(mut config: Config) -> Result<Self> {
-        let bound = Ports::bind(&mut config)?;
+        let (bound, stopper) = (Ports::bind(&mut config)?, Stopper::new()?);
+        if config.ensemble.is_some() && config.standby.of.is_some() {
+            return Err(Error::MemberAsStandby);
+        }
+        take_over_zookeeper_files(&config)?;
         let role = match config.ensemble.clone() {
             Some(ensemble) => {
-                // Its own files may be behind the other members', so only the operator can import.
-                let dir = &config.data_dir;
-                let imported = zookeeper::require_imported(dir, &config.store);
-                imported.map_err(|cause| Error::ZooKeeperFiles { dir: dir.clone(), cause })?;
                 let links = Bound::new(&mut ensemble.listen())?.listen()?;
                 Role::Member((config, ensemble).into(), links)
             }
-            None => {
-                import_zookeeper_files(&config)?;
-                let keeper =
-                    Keeper::open(&config.data_dir, config.store.clone(), config.timing.clone())?;
-                Role::Standalone(Station::new(config, keeper, Service::Standalone).into())
-            }
+            None => Role::Standalone(Duty::start(config, stopper.bell.clone())?.into()),
         };
-        let (ports, stopper) = (Ports::open(bound)?, Stopper::new()?);
+        let ports = Ports::open(bound)?;
         ports.hear(&stopper.bell)?;
         Ok(Self { ports, stopper, role })
     }
@@ -86,9 +84,23 @@ impl Server {
         Ok(self.ports.addresses()?)
     }
 
-    /// The committed state of a standalone server.
+    /// The committed state of a standalone server, or of a standby that has one.
     pub fn tree(&self) -> Option<&Tree> {
-        if let Role::Standalone(station) = &self.role { Some(station.keeper.tree()) } else { None }
+        Some(self.duty()?.station.as_ref()?.keeper.tree())
+    }
+
+    /// Where it copies from, if it starts as a standby.
+    pub fn source(&self) -> Option<&Place> {
+        self.duty()?.source()
+    }
+
+    /// Where its admin port is, if it has one.
+    pub fn admin_address(&self) -> Option<SocketAddr> {
+        self.duty()?.admin.address
+    }
+
+    fn duty(&self) -> Option<&Duty> {
+        if let Role::Standalone(duty) = &self.role { Some(duty) } else { None }
     }
 
     /// A way to stop it.
@@ -99,7 +111,7 @@ impl Server {
     /// Serves until it is stopped, or the log fails. Sessions outlive a stop.
     pub fn run(self) -> Result<()> {
         match self.role {
-            Role::Standalone(station) => run_alone(*station, self.ports, &self.stopper),
+            Role::Standalone(duty) => run_alone(*duty, self.ports, &self.stopper),
             Role::Member(own, links) => {
                 quorum::run((&own.0, &own.1), self.ports, &links, &self.stopper)
             }
@@ -107,10 +119,17 @@ impl Server {
     }
 }
 
-fn run_alone(mut station: Station, mut ports: Ports, stopper: &Stopper) -> Result<()> {
-    ports.hear(station.keeper.engine.bell())?;
+fn run_alone(mut duty: Duty, mut ports: Ports, stopper: &Stopper) -> Result<()> {
     let mut deadline = Some(Instant::now());
     while !stopper.is_stopped() {
+        if let Some(bell) = duty.new_bell.take() {
+            ports.hear(&bell)?;
+            (deadline, ports.accept_at) = (Some(Instant::now()), Some(Instant::now()));
+        }
+        let Some(station) = &duty.station else {
+            await_store(&mut duty, &mut ports, stopper)?;
+            continue;
+        };
         let now = Instant::now();
         let mut timeout = deadline.map(|deadline| deadline.saturating_duration_since(now));
         if station.pace.is_lingering(now) {
@@ -119,19 +138,41 @@ fn run_alone(mut station: Station, mut ports: Ports, stopper: &Stopper) -> Resul
             timeout = Some(Duration::ZERO);
         }
         if ports.wait(timeout)? || deadline.is_some_and(|deadline| deadline <= Instant::now()) {
-            let now = station.now();
-            let ready = ports.dispatch(&mut station.clients, now);
-            deadline = station.turn(now)?.into_iter().chain(ports.accept_at).min();
-            station.pace.note_turn(ready, now.instant, Instant::now());
+            deadline = duty.turn(|station| {
+                let now = station.now();
+                let ready = ports.dispatch(&mut station.clients, now);
+                let deadline = station.turn(now)?.into_iter().chain(ports.accept_at).min();
+                station.pace.note_turn(ready, now.instant, Instant::now());
+                Ok(deadline)
+            })?;
         }
     }
-    station.drain()
+    duty.station.as_mut().map_or(Ok(()), Station::drain)
+}
+
+/// Returns once a new standby has its source's snapshot, or is stopped.
+fn await_store(duty: &mut Duty, ports: &mut Ports, stopper: &Stopper) -> Result<()> {
+    let (runtime, mut turned) =
+        (runtime::Builder::new_current_thread().enable_all().build()?, Ok(None));
+    runtime.block_on(async {
+        let ready = ports.readiness()?;
+        let is_over = || {
+            turned = duty.turn(|_| Ok(None));
+            turned.is_err() || duty.station.is_some() || stopper.is_stopped()
+        };
+        excuse(ports, &ready, is_over).await
+    })?;
+    turned.map(drop)
 }
 
 /// Takes over from a ZooKeeper that has run in the same directories.
-fn import_zookeeper_files(config: &Config) -> Result<()> {
+fn take_over_zookeeper_files(config: &Config) -> Result<()> {
     let dir = &config.data_dir;
-    let adopted = zookeeper::adopt(dir, &config.store);
+    let adopted = match config.ensemble.is_some() || config.standby.of.is_some() {
+        // Its own files may be behind another server's, so only the operator can import.
+        true => zookeeper::require_imported(dir, &config.store).map(|()| None),
+        false => zookeeper::adopt(dir, &config.store),
+    };
     let adopted = adopted.map_err(|cause| Error::ZooKeeperFiles { dir: dir.clone(), cause })?;
     if let Some(State { tree, faults, notes, .. }) = adopted {
         faults.iter().for_each(|fault| tracing::warn!("went on despite {fault}"));

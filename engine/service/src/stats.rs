@@ -2,9 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use treering_format::standby::Report;
 use treering_format::wire::Header;
 
 use crate::client::Connection;
+use crate::standby::Lag;
 
 /// The server's.
 #[derive(Default)]
@@ -19,6 +21,10 @@ pub(crate) struct Stats {
     pub expired_sessions: u64,
     /// When a read that did not have to wait was last answered.
     pub last_read: Option<Instant>,
+    /// `None` unless it is a standby.
+    pub lag: Option<Lag>,
+    /// What its own standbys last reported, each with how many entries it then lacked.
+    pub standbys: Vec<(u64, Report)>,
 }
 
 impl Stats {

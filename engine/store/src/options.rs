@@ -66,15 +66,33 @@ pub struct Dirs {
 }
 
 impl Dirs {
-    /// Moves a store that is not open out of the way, into a directory called `name` beside each
-    /// of its two. The tools can read it there.
+    /// The two of a store in a directory called `name` beside each of these.
+    pub fn beside(&self, platform: &Platform, name: &str) -> Self {
+        let beside =
+            |dir: &Directory, own| platform.directory(dir.path().with_file_name(name).join(own));
+        Self { log: beside(&self.log, LOG_DIR), snapshots: beside(&self.snapshots, SNAPSHOT_DIR) }
+    }
+
+    /// Moves a store that is not open out of the way, to [`beside`](Self::beside). The tools can read it there.
     pub fn set_aside(&self, platform: &Platform, name: &str) -> Result<()> {
-        for (dir, own_name) in [(&self.log, LOG_DIR), (&self.snapshots, SNAPSHOT_DIR)] {
+        let aside = self.beside(platform, name);
+        for (dir, aside) in [(&self.log, aside.log), (&self.snapshots, aside.snapshots)] {
             if !dir.list()?.is_empty() {
                 let _lock = dir.lock()?;
-                dir.move_data_to(
-                    &platform.directory(dir.path().with_file_name(name).join(own_name)),
-                )?;
+                dir.move_data_to(&aside)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes the segments and the snapshots of a store that is not open.
+    pub fn remove_data(&self) -> Result<()> {
+        for dir in [&self.log, &self.snapshots] {
+            let names: Vec<_> = dir.list()?.into_iter().filter(|name| name.holds_data()).collect();
+            if !names.is_empty() {
+                let _lock = dir.lock()?;
+                names.into_iter().try_for_each(|name| dir.remove(name))?;
+                dir.sync()?;
             }
         }
         Ok(())

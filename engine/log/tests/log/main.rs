@@ -2,6 +2,7 @@
 
 mod appending;
 mod faults;
+mod fencing;
 mod recovery;
 mod tailing;
 

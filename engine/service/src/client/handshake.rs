@@ -43,8 +43,17 @@ impl Clients {
                 session.inspect(|session| Reply::connected(&mut reply, Some(session), Some(true)));
                 session.map_or(Then::Close, Then::Serve)
             }
+            Service::Standby => {
+                // It tries its next host, where the active may be.
+                let Some(session) = self.visitor_session(&connect, keeper) else {
+                    self.finish(id, now.instant);
+                    return Ok(Intake::Taken(0));
+                };
+                Reply::connected(&mut reply, Some(&session), connect.read_only);
+                Then::Serve(session)
+            }
             Service::ReadOnly | Service::Closed => {
-                return Ok(self.refuse_greeting(id, "this member has no leader to follow", now));
+                return Ok(self.refuse_greeting(id, "this server has no leader to follow", now));
             }
         };
         let answer = Answer { reply: &reply, awaited: keeper.tree().decided_zxid(), then };
@@ -59,6 +68,18 @@ impl Clients {
             0 => Some(keeper.draw_session(connect.timeout())),
             known => keeper.session_for(known, connect.password),
         }
+    }
+
+    /// A standby's sessions own nothing and are not kept. The password only tells them from the
+    /// active's, which would expire there while they seemed alive here.
+    fn visitor_session(&self, connect: &Connect<'_>, keeper: &Keeper) -> Option<Session> {
+        let drawn = keeper.draw_session(connect.timeout());
+        let id = if connect.session == 0 { drawn.id } else { connect.session };
+        let password =
+            (u128::from_be_bytes(*b"standby:\0\0\0\0\0\0\0\0") | u128::from(id)).to_be_bytes();
+        let is_visitor = connect.session == 0 || connect.password == password;
+        let is_welcome = connect.read_only == Some(true) || !self.config.standby.turns_away_writers;
+        (is_visitor && is_welcome).then_some(Session { id, password, ..drawn })
     }
 
     fn refuse_greeting(&mut self, id: usize, why: &str, now: Now) -> Intake {

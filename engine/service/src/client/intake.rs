@@ -195,14 +195,20 @@ impl Clients {
                 self.turn_away(id, xid, Code::AuthRequired, why, now);
             }
             Ok(Request::Read(Read::Sync { .. }) | Request::Reconfig { .. })
-                if self.service == Service::ReadOnly =>
+                if self.service.is_read_only() =>
             {
                 self.reply_in_turn(id, xid, latest, Err(Code::NotReadOnly), now)
             }
             Ok(Request::Read(Read::Sync { path })) if self.service != Service::Standalone => {
                 self.ask_for_sync(id, xid, path, now)
             }
-            Ok(Request::Read(read)) => return Ok(self.take_read(id, xid, &read, body, keeper, now)),
+            Ok(Request::Read(read)) => {
+                if let Read::Sync { .. } = read {
+                    // A successor may have acknowledged writes that are not here.
+                    keeper.engine.heed_fence(true, now.instant)?;
+                }
+                return Ok(self.take_read(id, xid, &read, body, keeper, now));
+            }
             Ok(Request::Reconfig { joining, leaving, whole, version }) => {
                 let asked = self.ask_for_reconfig(
                     id,
@@ -244,11 +250,13 @@ impl Clients {
         let out = connection.held_bytes.tail();
         let awaited = match (self.service, change) {
             (Service::Following { .. }, _) => None,
-            (Service::ReadOnly, Request::CloseSession) => {
+            (Service::ReadOnly | Service::Standby, Request::CloseSession) => {
                 Reply::new(out, header.xid, 0);
                 Some(0)
             }
-            (Service::ReadOnly, _) => Some(refuse(header.xid, Code::NotReadOnly, out)),
+            (Service::ReadOnly | Service::Standby, _) => {
+                Some(refuse(header.xid, Code::NotReadOnly, out))
+            }
             _ if connection.has_moved => Some(refuse(header.xid, Code::SessionMoved, out)),
             (_, &Request::Write(op)) => {
                 Some(decide_write(keeper, &caller, header, &[op], now, out)?)

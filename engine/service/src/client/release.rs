@@ -107,7 +107,7 @@ impl Clients {
     #[inline]
     pub fn release(&mut self, tree: &Tree, now: Instant) {
         match self.service {
-            Service::Standalone => self.last_zxid = tree.zxid(),
+            Service::Standalone | Service::Standby => self.last_zxid = tree.zxid(),
             _ => self.keep_in_step(tree),
         }
         if !self.watches.is_empty() {

@@ -23,6 +23,15 @@ pub(crate) enum Service {
     /// There is none, and those who ask for it are served what there is.
     ReadOnly,
     Closed,
+    /// The state is a copy of another server's, which has the sessions and takes the writes.
+    Standby,
+}
+
+impl Service {
+    #[inline]
+    pub fn is_read_only(self) -> bool {
+        matches!(self, Self::ReadOnly | Self::Standby)
+    }
 }
 
 impl Clients {
@@ -39,6 +48,7 @@ impl Clients {
             Service::Following { .. } if self.is_voter => Some("follower"),
             Service::Following { .. } => Some("observer"),
             Service::ReadOnly => Some("read-only"),
+            Service::Standby => Some("standby"),
             Service::Electing | Service::Closed => None,
         }
     }

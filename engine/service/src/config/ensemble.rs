@@ -1,13 +1,12 @@
 //! The keys that make a server one member of a cluster.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 use std::path::Path;
 
 use treering_format::quorum::Member;
 
 use super::settings::{Setting, Settings};
-use super::{ConfigError, Listen};
+use super::{ConfigError, Listen, is_loopback};
 use crate::tls::LinkTls;
 
 pub(super) const MIN_SECRET_LEN: usize = 16;
@@ -38,8 +37,7 @@ impl Ensemble {
 }
 
 pub(crate) fn is_on_loopback(member: &Member) -> bool {
-    member.host.eq_ignore_ascii_case("localhost")
-        || member.host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+    is_loopback(&member.host)
 }
 
 impl Settings {

@@ -5,7 +5,7 @@ const GUARDS: &str = "secureClientPort secureClientPortAddress clientPortAddress
     ssl.clientAuth ssl.enabledProtocols ssl.ciphersuites ssl.crl ssl.ocsp \
     ssl.clientHostnameVerification enforce.auth.enabled enforce.auth.schemes \
     sessionRequireClientSASLAuth requireClientAuthScheme java.security.auth.login.config \
-    DigestAuthenticationProvider.enabled audit.enable acl.guardExists sslQuorum";
+    DigestAuthenticationProvider.enabled audit.enable acl.guardExists sslQuorum standby.of";
 
 /// The others that are read, given the right company.
 const READ: &str = "dataDir dataLogDir clientPort maxClientCnxns maxCnxns jute.maxbuffer tickTime \
@@ -21,7 +21,9 @@ const READ: &str = "dataDir dataLogDir clientPort maxClientCnxns maxCnxns jute.m
     superUser SASLAuthenticationProvider.superPassword X509AuthenticationProvider.superUser \
     DigestAuthenticationProvider.superDigest DigestAuthenticationProvider.digestAlg skipACL \
     ensembleAuthName initLimit syncLimit standaloneEnabled reconfigEnabled quorumListenOnAllIPs \
-    readonlymode.enabled quorum.secret quorum.secretFile";
+    readonlymode.enabled quorum.secret quorum.secretFile admin.enableServer \
+    admin.serverAddress admin.serverPort admin.tokenFile standby.dataLogDir standby.tokenFile \
+    standby.turnAwayWriters";
 
 /// ZooKeeper's others. Most tune parts that treering does not have.
 const IDLE: &str = "electionAlg cnxTimeout quorumCnxnTimeoutMs leaderServes \

@@ -6,9 +6,11 @@ mod keys;
 mod routing;
 mod security;
 mod settings;
+mod standby;
 mod zoo_cfg;
 
 use std::fmt;
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -21,6 +23,7 @@ use crate::auth::Policy;
 use crate::tls::Acceptor;
 pub(crate) use ensemble::{Ensemble, is_on_loopback};
 pub use finding::{ConfigError, Remark};
+pub use standby::{AdminPort, Place, Standby};
 
 /// How a server runs. [`Config::from_zoo_cfg`] reads one from ZooKeeper's file, and is the way to
 /// set up TLS, authentication and a cluster. It displays as that file's main keys.
@@ -38,6 +41,10 @@ pub struct Config {
     /// What a router and its stores know each other by.
     pub(crate) route_key: Option<aws_lc_rs::hmac::Key>,
     pub(crate) ensemble: Option<Ensemble>,
+    /// The admin port, if there is to be one.
+    pub admin: Option<AdminPort>,
+    /// What makes it a standby.
+    pub standby: Standby,
     /// The log's and the snapshots' settings.
     pub store: Options,
     /// Session timeouts and reaping.
@@ -65,6 +72,8 @@ impl Default for Config {
             auth: Policy::default(),
             route_key: None,
             ensemble: None,
+            admin: Some(AdminPort::default()),
+            standby: Standby::default(),
             store: Options::default(),
             timing: Timing::default(),
             max_frame: DEFAULT_MAX_FRAME,
@@ -101,6 +110,7 @@ impl fmt::Display for Config {
         writeln!(f, "minSessionTimeout={}", self.timing.session_timeout.start().as_millis())?;
         writeln!(f, "maxSessionTimeout={}", self.timing.session_timeout.end().as_millis())?;
         writeln!(f, "serverId={}", self.member_number().unwrap_or(0))?;
+        self.standby.of.iter().try_for_each(|place| writeln!(f, "standby.of={place}"))?;
         let mut members = self.ensemble.iter().flat_map(|ensemble| &ensemble.members);
         members.try_for_each(|(number, member)| writeln!(f, "server.{number}={member}"))
     }
@@ -128,6 +138,11 @@ impl FromStr for Listen {
 
 fn unbracket(host: &str) -> &str {
     host.trim_start_matches('[').trim_end_matches(']')
+}
+
+fn is_loopback(host: &str) -> bool {
+    host.eq_ignore_ascii_case("localhost")
+        || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 impl fmt::Display for Listen {

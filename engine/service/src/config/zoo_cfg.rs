@@ -32,6 +32,8 @@ impl Config {
         }
         settings.refuse_missing_protection();
         config.read_ports(&mut settings);
+        config.read_admin(&mut settings);
+        config.read_standby(&mut settings);
         config.read_clients(&mut settings);
         config.read_timing(&mut settings);
         config.read_store(&mut settings);

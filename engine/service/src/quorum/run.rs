@@ -6,10 +6,9 @@ use std::time::{Duration, Instant};
 
 use mio::Registry;
 use tokio::io::unix::AsyncFd;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::task::{LocalSet, spawn_local, yield_now};
-use tokio::time::{sleep_until, timeout};
+use tokio::net::TcpListener;
+use tokio::task::{LocalSet, yield_now};
+use tokio::time::sleep_until;
 
 use super::Node;
 use super::home::Home;
@@ -17,8 +16,9 @@ use super::links::Links;
 use super::network::Tcp;
 use super::shared::{Shared, Times};
 use crate::config::Ensemble;
+use crate::excuse::excuse;
 use crate::ports::Ports;
-use crate::{Config, Error, Result, Stopper, words};
+use crate::{Config, Error, Result, Stopper};
 
 /// Serves until it is stopped. Damage that comes to light meanwhile is repaired as at a start.
 pub(crate) fn run(
@@ -37,7 +37,7 @@ pub(crate) fn run(
             let ready = ports.readiness()?;
             let node = tokio::select! {
                 started = Node::start(config, &mut home, links, damage.take()) => started?,
-                stopped = excuse(&mut ports, &ready, stopper) => return stopped.map(|()| None),
+                stopped = excuse(&mut ports, &ready, || stopper.is_stopped()) => return stopped.map(|()| None),
             };
             Ok(serve(&node, &mut ports, &ready, stopper).await.err())
         });
@@ -110,24 +110,4 @@ async fn linger(until: Option<Instant>) -> Infallible {
         yield_now().await;
     }
     std::future::pending().await
-}
-
-/// While there is no store, monitors are told so and clients are turned away. Returns when stopped.
-async fn excuse(ports: &mut Ports, ready: &AsyncFd<Registry>, stopper: &Stopper) -> Result<()> {
-    while !stopper.is_stopped() {
-        for (listener, _) in &ports.listeners {
-            while let Ok((socket, _)) = listener.accept() {
-                let mut socket = TcpStream::from_std(socket.into())?;
-                spawn_local(timeout(Duration::from_secs(1), async move {
-                    let mut word = [0; 64];
-                    let len = socket.read(&mut word).await.ok()?;
-                    let word = words::recognise(word[..len].first_chunk()?)?;
-                    socket.write_all(words::while_not_serving(word).as_bytes()).await.ok()
-                }));
-            }
-        }
-        ready.readable().await?.clear_ready();
-        ports.wait(Some(Duration::ZERO))?;
-    }
-    Ok(())
 }

@@ -9,7 +9,7 @@ use std::fmt::{self, Write};
 use treering_store::tree::Keeper;
 
 use crate::Config;
-use crate::client::{Clients, Service};
+use crate::client::Clients;
 use crate::stats::Traffic;
 pub(crate) use server::VERSION;
 
@@ -78,7 +78,7 @@ impl Answer<'_> {
             return self.out.write_str(while_not_serving(word));
         }
         let is_read_only =
-            self.clients.service() == Service::ReadOnly || self.keeper.engine.check_room().is_err();
+            self.clients.service().is_read_only() || self.keeper.engine.check_room().is_err();
         match word {
             "conf" => self.conf(),
             "cons" => self.connections(true),

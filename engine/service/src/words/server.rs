@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Write};
 use std::path::Path;
 use std::sync::LazyLock;
+use std::time::Instant;
 
 use jiff::Timestamp;
 use rustix::process::{Resource, getrlimit};
@@ -74,6 +75,17 @@ impl Answer<'_> {
             ("treering_unmerged_log_bytes", &checkpoint.unmerged_bytes),
         ];
         figures.iter().try_for_each(|(name, figure)| writeln!(self.out, "zk_{name}\t{figure}"))?;
+        if let Some(lag) = stats.lag {
+            let now = Instant::now();
+            writeln!(self.out, "zk_treering_standby_lag_ms\t{}", lag.duration(now).as_millis())?;
+            writeln!(self.out, "zk_treering_standby_in_touch\t{}", u8::from(lag.is_in_touch(now)))?;
+        } else if clients.service() == Service::Standalone {
+            let behind = stats.standbys.iter().map(|&(entries, _)| entries).max().unwrap_or(0);
+            let checkpointing = stats.standbys.iter().filter(|(_, report)| report.is_checkpointing);
+            writeln!(self.out, "zk_treering_standbys\t{}", stats.standbys.len())?;
+            writeln!(self.out, "zk_treering_standbys_checkpointing\t{}", checkpointing.count())?;
+            writeln!(self.out, "zk_treering_standbys_most_entries_behind\t{behind}")?;
+        }
         if let Service::Leading { .. } = clients.service() {
             let (voters, observers) = clients.in_touch;
             writeln!(self.out, "zk_learners\t{}", voters + observers)?;

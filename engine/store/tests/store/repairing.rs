@@ -171,6 +171,10 @@ impl Disk for StopsRenaming {
         self.disk(0)?.create_dir(dir)
     }
 
+    fn exists(&self, path: &Path) -> io::Result<bool> {
+        self.disk(0)?.exists(path)
+    }
+
     fn list(&self, dir: &Path) -> io::Result<Vec<OsString>> {
         self.disk(0)?.list(dir)
     }

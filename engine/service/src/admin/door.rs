@@ -1,0 +1,112 @@
+//! Takes HTTP connections, and decides who may come in.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::{StatusCode, header};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse, Response};
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, UnixListener};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use treering_format::names::CONTROL_SOCKET;
+
+use super::Token;
+use crate::ports::ACCEPT_RETRY;
+
+/// Further connections wait to be accepted. These come out of the descriptors that are kept from clients.
+const MAX_CONNECTIONS: usize = 32;
+/// How long a connection may take to say what it wants.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// The first byte of a TLS connection.
+const HANDSHAKE: u8 = 0x16;
+
+pub(super) async fn serve_port(listener: TcpListener, token: Token, routes: Router) {
+    let routes = routes.route_layer(from_fn_with_state(token.clone(), require_token));
+    let tls = Arc::new(LazyLock::new(move || TlsAcceptor::from(token.tls().server)));
+    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let Ok(place) = places.clone().acquire_owned().await {
+        let Ok((socket, _)) = listener.accept().await else {
+            sleep(ACCEPT_RETRY).await;
+            continue;
+        };
+        let (routes, tls) = (routes.clone(), tls.clone());
+        tokio::spawn(async move {
+            let (_place, mut first) = (place, [0]);
+            socket.set_nodelay(true)?;
+            timeout(PATIENCE, socket.peek(&mut first)).await??;
+            match first {
+                [HANDSHAKE] => {
+                    converse(timeout(PATIENCE, tls.accept(socket)).await??, routes).await
+                }
+                _ => converse(socket, routes).await,
+            }
+        });
+    }
+}
+
+pub(super) async fn serve_socket(listener: UnixListener, routes: Router) {
+    let own = rustix::process::geteuid().as_raw();
+    loop {
+        match listener.accept().await {
+            Ok((socket, _))
+                if socket.peer_cred().is_ok_and(|peer| [own, 0].contains(&peer.uid())) =>
+            {
+                tokio::spawn(converse(socket, routes.clone()));
+            }
+            Ok(_) => {}
+            Err(_) => sleep(ACCEPT_RETRY).await,
+        }
+    }
+}
+
+async fn converse(socket: impl AsyncRead + AsyncWrite + Unpin, routes: Router) -> io::Result<()> {
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(PATIENCE);
+    let served = http.serve_connection(TokioIo::new(socket), TowerToHyperService::new(routes));
+    served.await.map_err(io::Error::other)
+}
+
+async fn require_token(State(token): State<Token>, request: Request, next: Next) -> Response {
+    let shown = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+    if shown.is_some_and(|shown| token.is_in(shown)) {
+        return next.run(request).await;
+    }
+    let why = "this needs the token that is in the server's data directory, in admin-token\n";
+    (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], why).into_response()
+}
+
+/// The socket's name, which is removed when this is dropped.
+pub(super) struct ControlSocket(PathBuf);
+
+impl ControlSocket {
+    /// The directory must be locked, so that a socket which is there already is a dead server's.
+    pub fn bind(dir: &Path) -> io::Result<(Self, UnixListener)> {
+        let path = dir.join(CONTROL_SOCKET);
+        let _ = fs::remove_file(&path);
+        let listener = UnixListener::bind(Self::address(&File::open(dir)?))?;
+        Ok((Self(path), listener))
+    }
+
+    /// An address has room for about a hundred bytes, and the directory's own path may be longer.
+    pub fn address(dir: &File) -> String {
+        format!("/proc/self/fd/{}/{CONTROL_SOCKET}", dir.as_raw_fd())
+    }
+}
+
+impl Drop for ControlSocket {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0);
+    }
+}

@@ -1,0 +1,306 @@
+//! What a standalone server's loop does besides its turns: it takes orders and, as a standby, deliveries.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, sync_channel};
+use std::time::{Duration, Instant};
+
+use treering_format::standby::{Fence, Message, Parcel};
+use treering_store::log::Error as LogError;
+use treering_store::log::disk::Bell;
+use treering_store::tree::Keeper;
+
+use super::directory::SharedDirectory;
+use super::follower::{Delivery, Follower};
+use super::home::Home;
+use super::promotion::Promoting;
+use super::routes::{self, Host};
+use super::source::{self, Source};
+use super::{Lag, StandbyError, clerk, desk, spawn};
+use crate::admin::Admin;
+use crate::client::Service;
+use crate::intercom::{Intercom, Order};
+use crate::station::Station;
+use crate::{Config, Error, Place, Result};
+
+/// How many deliveries may wait for the loop.
+const DELIVERIES_AHEAD: usize = 4;
+/// How often the same trouble with a source is spoken of.
+const COMPLAINT_INTERVAL: Duration = Duration::from_secs(60);
+
+pub(crate) struct Duty {
+    /// `None` only for a standby that has no data.
+    pub station: Option<Station>,
+    /// The bell of a store that has been opened since this was last taken.
+    pub new_bell: Option<Bell>,
+    pub admin: Admin,
+    pub(super) config: Config,
+    /// `None` for a server that was not started as a standby.
+    pub(super) pair: Option<Pair>,
+    orders: Receiver<Order>,
+    _desk: desk::Open,
+}
+
+/// A server that has a source, whichever of the two is the active.
+pub(super) struct Pair {
+    pub home: Home,
+    pub place: Place,
+    source: Arc<dyn Source>,
+    bell: Bell,
+    /// `None` while it is the active.
+    pub deliveries: Option<Receiver<Delivery>>,
+    pub promoting: Option<Promoting>,
+    pub lag: Lag,
+    complaint: Option<(String, Instant)>,
+}
+
+impl Duty {
+    /// Recovers the store. `bell` must wake the loop.
+    pub fn start(config: Config, bell: Bell) -> Result<Self> {
+        let mut pair =
+            config.standby.of.clone().map(|of| Pair::new(of, &config, &bell)).transpose()?;
+        let station = match &mut pair {
+            Some(pair) if !pair.home.has_succeeded(&pair.place)? => {
+                let station = pair.open(&config)?;
+                pair.follow(station.as_ref())?;
+                station
+            }
+            _ => Some(open_as_active(&config)?),
+        };
+        let ((intercom, orders), desk_bell) = (Intercom::new(bell), Bell::new()?);
+        let own =
+            SharedDirectory::new(&config.data_dir, &config.store).with_desk(desk_bell.clone());
+        let desk = desk::open(own.clone(), intercom.clone(), desk_bell)?;
+        if let Some(Pair { source, .. }) = &pair {
+            clerk::start(&config, own.clone(), source.clone(), intercom.clone())?;
+        }
+        let host = Host { own, intercom };
+        let commands = pair.is_some().then(|| routes::for_commands(host.clone()));
+        let admin = Admin::start(&config, routes::for_standbys(host), commands)?;
+        let mut duty =
+            Self { station: None, new_bell: None, admin, config, pair, orders, _desk: desk };
+        duty.take_up(station);
+        Ok(duty)
+    }
+
+    /// Where it copies from, unless it is the active.
+    pub fn source(&self) -> Option<&Place> {
+        self.pair.as_ref().filter(|pair| pair.deliveries.is_some()).map(|pair| &pair.place)
+    }
+
+    /// Attends to what has come, and has `turn` take the station's turn. Returns when more is due.
+    #[inline]
+    pub fn turn(
+        &mut self,
+        turn: impl FnOnce(&mut Station) -> Result<Option<Instant>>,
+    ) -> Result<Option<Instant>> {
+        let turned = self.attend().and_then(|own| {
+            let station = self.station.as_mut().map_or(Ok(None), turn)?;
+            Ok(own.into_iter().chain(station).min())
+        });
+        turned.or_else(|error| self.reopen_if_fenced(error).map(|()| Some(Instant::now())))
+    }
+
+    #[inline]
+    fn attend(&mut self) -> Result<Option<Instant>> {
+        while let Ok(order) = self.orders.try_recv() {
+            match order {
+                Order::Call(job) => _ = self.station.as_mut().map(job),
+                Order::Promote { is_forced, outcome } => {
+                    self.begin_promotion(is_forced, outcome)?
+                }
+                Order::Demote(outcome) => {
+                    let demoted = self
+                        .demote()
+                        .or_else(|error| self.reopen_if_fenced(error).and_then(|()| self.demote()));
+                    let _ = outcome.send(Ok(demoted?));
+                }
+            }
+        }
+        if self.source().is_none() { Ok(None) } else { self.take_deliveries() }
+    }
+
+    fn take_deliveries(&mut self) -> Result<Option<Instant>> {
+        let now = Instant::now();
+        for _ in 0..DELIVERIES_AHEAD {
+            let Some(pair) = &mut self.pair else { break };
+            if let Some(Station { keeper, clients, .. }) = &mut self.station {
+                clients.stats.lag = pair.deliveries.is_some().then_some(pair.lag);
+                // Its own clients' sessions are nobody else's concern.
+                keeper.take_heard();
+                if keeper.engine.is_backlogged() || keeper.engine.check_room().is_err() {
+                    return Ok(Some(now + source::HEARTBEAT));
+                }
+            }
+            match pair.deliveries.as_ref().and_then(|deliveries| deliveries.try_recv().ok()) {
+                Some(delivery) => self.take(delivery, now)?,
+                None => return self.check_on_promotion(now),
+            }
+        }
+        Ok(Some(now))
+    }
+
+    fn take(&mut self, delivery: Delivery, now: Instant) -> Result<()> {
+        let Some(pair) = &mut self.pair else { return Ok(()) };
+        let claim = pair.promoting.as_mut().map(|promoting| promoting.note_progress(now));
+        match (delivery, &mut self.station) {
+            (Delivery::Entries(parcel), Some(station)) => {
+                pair.lag.note_parcel(copy(&parcel, &mut station.keeper)?, now)
+            }
+            (Delivery::Matched(identity, answer), Some(station)) => {
+                pair.home.become_copy(identity, claim)?;
+                station.clients.set_service(Service::Standby);
+                if claim.is_none() {
+                    tracing::info!(
+                        "following {} from zxid {:#x}",
+                        pair.place,
+                        station.keeper.tree().zxid()
+                    );
+                }
+                (pair.complaint, _) = (None, answer.send(()));
+            }
+            (Delivery::Snapshot(snapshot), station) => {
+                *station = None;
+                pair.home.start_over(snapshot)?;
+                let station = pair
+                    .open(&self.config)?
+                    .ok_or_else(|| Error::FilesGone(self.config.data_dir.clone()))?;
+                pair.promoting.as_mut().map(|promoting| promoting.note_progress(Instant::now()));
+                self.take_up(Some(station));
+            }
+            (Delivery::Trouble(error), _) => pair.complain(&error, now),
+            (Delivery::Failed(cause), _) if claim.is_some() => self.fail_promotion(cause)?,
+            (Delivery::Failed(cause), _) => {
+                return Err(Error::Source { place: pair.place.clone(), cause: cause.into() });
+            }
+            (Delivery::Succeeded { has_claimed }, _) => self.finish_promotion(has_claimed)?,
+            (Delivery::Busy, _) | (_, None) => {}
+        }
+        Ok(())
+    }
+
+    /// Finishes the writes that have begun, and takes no more.
+    fn demote(&mut self) -> Result<String> {
+        if let Some(station) = &mut self.station
+            && station.clients.service() == Service::Standalone
+        {
+            station.drain()?;
+            station.keeper.follow();
+            station.keeper.engine.heed_fence(false, station.instant())?;
+            station
+                .clients
+                .set_service(self.pair.as_ref().map_or(Service::Closed, |_| Service::Standby));
+            tracing::info!("stepped down at zxid {:#x}", station.keeper.tree().zxid());
+        }
+        let Some(pair) = &mut self.pair else {
+            tracing::warn!(
+                "a standby is taking over; stop this server, or start it again with --standby-of"
+            );
+            return Ok("it takes no more clients".into());
+        };
+        if pair.deliveries.is_none() || pair.promoting.is_some() {
+            pair.end_promotion(Err(StandbyError::CalledOff));
+            pair.home.note_demotion()?;
+            self.station.as_mut().map(Station::drain).transpose()?;
+            pair.follow(self.station.as_ref())?;
+        }
+        Ok(format!("it is a standby of {}", pair.place))
+    }
+
+    /// A fence has closed the log. That ends the server only if it has no source to follow.
+    pub(super) fn reopen_if_fenced(&mut self, error: Error) -> Result<()> {
+        let is_fenced =
+            matches!(error, Error::Store(treering_store::Error::Log(LogError::Fenced(_))));
+        let Some(pair) = self.pair.as_mut().filter(|_| is_fenced) else { return Err(error) };
+        tracing::warn!(
+            "a standby has taken over, so this server is now a standby of {}",
+            pair.place
+        );
+        self.station = None;
+        pair.end_promotion(Err(StandbyError::Overtaken));
+        let station = pair.open(&self.config)?;
+        pair.follow(station.as_ref())?;
+        self.take_up(station);
+        Ok(())
+    }
+
+    pub(super) fn take_up(&mut self, station: Option<Station>) {
+        self.new_bell = station.as_ref().map(|station| station.keeper.engine.bell().clone());
+        self.station = station;
+    }
+}
+
+pub(super) fn open_as_active(config: &Config) -> Result<Station> {
+    let keeper = Keeper::open(&config.data_dir, config.store.clone(), config.timing.clone())?;
+    Ok(Station::new(config.clone(), keeper, Service::Standalone))
+}
+
+/// Logs the entries of an encoded parcel, and says whether the source had no more.
+pub(super) fn copy(parcel: &[u8], keeper: &mut Keeper) -> treering_store::Result<bool> {
+    let Parcel { is_all, entries, .. } = Parcel::decode(parcel).map_err(LogError::Misuse)?;
+    entries.into_iter().try_for_each(|entry| keeper.engine.copy(entry))?;
+    Ok(is_all)
+}
+
+impl Pair {
+    fn new(place: Place, config: &Config, bell: &Bell) -> Result<Self> {
+        let source = source::open(&place, config)
+            .map_err(|cause| Error::Source { place: place.clone(), cause: cause.into() })?;
+        let (home, bell, lag) = (Home::lock(config)?, bell.clone(), Lag::new(Instant::now()));
+        Ok(Self {
+            home,
+            place,
+            source,
+            bell,
+            deliveries: None,
+            promoting: None,
+            lag,
+            complaint: None,
+        })
+    }
+
+    fn open(&mut self, config: &Config) -> Result<Option<Station>> {
+        let Some(keeper) = self.home.open()? else { return Ok(None) };
+        let service = match self.home.own.fence()? {
+            // Its last entries may never have been acknowledged. Its successor will tell.
+            Some(Fence::Deposed { .. }) => Service::Closed,
+            _ => Service::Standby,
+        };
+        Ok(Some(Station::new(config.clone(), keeper, service)))
+    }
+
+    pub fn follow(&mut self, station: Option<&Station>) -> Result<()> {
+        self.lag = Lag::new(Instant::now());
+        self.send_follower(station, |follower| follower.follow())
+    }
+
+    /// Has a new follower do `errand`. The last one stops at its next delivery, even if it is stuck
+    /// on its source until then. `station` must have been drained.
+    pub fn send_follower(
+        &mut self,
+        station: Option<&Station>,
+        errand: impl FnOnce(Follower<'_>) + Send + 'static,
+    ) -> Result<()> {
+        let (sender, deliveries) = sync_channel(DELIVERIES_AHEAD);
+        let copy =
+            (self.home.own.clone(), station.map(|station| station.keeper.engine.applied().index));
+        let (source, bell) = (self.source.clone(), self.bell.clone());
+        let deliver = move |delivery| {
+            sender.send(delivery).map(|()| bell.ring()).map_err(|_| StandbyError::Stopping)
+        };
+        self.deliveries = Some(deliveries);
+        Ok(spawn("follower", || errand(Follower::new(copy, source, deliver)))?)
+    }
+
+    fn complain(&mut self, error: &StandbyError, now: Instant) {
+        self.lag.note_trouble();
+        let text = error.to_string();
+        if self
+            .complaint
+            .as_ref()
+            .is_none_or(|(last, at)| *last != text || *at + COMPLAINT_INTERVAL < now)
+        {
+            tracing::warn!("waiting for {}: {text}", self.place);
+            self.complaint = Some((text, now));
+        }
+    }
+}

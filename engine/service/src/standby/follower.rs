@@ -1,0 +1,252 @@
+//! Fetches what a copy lacks from its source, and hands that to the copy's owner.
+//!
+//! Invariant: an entry is delivered only after the source was found to have the one before it too.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::mpsc::{Sender, channel};
+use std::time::Duration;
+
+use treering_format::Malformed;
+use treering_format::standby::{Description, Fence, Lookup, Message, Parcel};
+use treering_store::log::{Identity, Scanner};
+use treering_store::snapshot::Incoming;
+
+use super::directory::SharedDirectory;
+use super::source::{Extent, Source};
+use super::{Result, StandbyError};
+
+const FIRST_RETRY: Duration = Duration::from_millis(10);
+const LONGEST_RETRY: Duration = Duration::from_millis(250);
+/// A source that is not quite paused may still purge under a promotion.
+const RECOVERY_ATTEMPTS: usize = 3;
+
+pub(super) enum Delivery {
+    /// The copy cannot go on from what it has, and is to start again from this.
+    Snapshot(Incoming),
+    /// The source has all that the copy has. It is answered once the copy's own fence says so.
+    Matched(Identity, Sender<()>),
+    /// An encoded parcel.
+    Entries(Vec<u8>),
+    /// A snapshot is on its way.
+    Busy,
+    /// It will try again.
+    Trouble(StandbyError),
+    /// It has given up.
+    Failed(StandbyError),
+    /// The copy has all that was ever acknowledged, and may write. It was either the active all
+    /// along, or has fenced its source.
+    Succeeded { has_claimed: bool },
+}
+
+/// Fails once nobody takes deliveries any more.
+type Deliver<'a> = Box<dyn FnMut(Delivery) -> Result<()> + 'a>;
+
+pub(super) struct Follower<'a> {
+    own: SharedDirectory,
+    source: Arc<dyn Source>,
+    /// The last entry that the copy has or was sent, unless it has no store.
+    last: Option<u64>,
+    /// That entry, once it is one that was sent.
+    sent: Option<Lookup>,
+    deliver: Deliver<'a>,
+}
+
+impl<'a> Follower<'a> {
+    /// The copy's log must be durable through `last`.
+    pub fn new(
+        (own, last): (SharedDirectory, Option<u64>),
+        source: Arc<dyn Source>,
+        deliver: impl FnMut(Delivery) -> Result<()> + 'a,
+    ) -> Self {
+        Self { own, source, last, sent: None, deliver: Box::new(deliver) }
+    }
+
+    /// Follows the source for as long as deliveries are taken.
+    pub fn follow(mut self) {
+        let mut pause = FIRST_RETRY;
+        let failure = loop {
+            let before = self.last;
+            let Err(error) = self.follow_until_it_breaks();
+            if error.is_final() {
+                break error;
+            }
+            if (self.deliver)(Delivery::Trouble(error)).is_err() {
+                return;
+            }
+            pause = if self.last == before { LONGEST_RETRY.min(2 * pause) } else { FIRST_RETRY };
+            std::thread::sleep(pause);
+        };
+        let _ = (self.deliver)(Delivery::Failed(failure));
+    }
+
+    fn follow_until_it_breaks(&mut self) -> Result<Infallible> {
+        self.approach(&self.source.describe()?)?;
+        self.fetch(Extent::Committed, |_| false)?;
+        Err(Malformed::Truncated.into())
+    }
+
+    /// Fetches the entries of the source's sealed segments, and any that come with them.
+    pub fn catch_up(mut self) -> Result<()> {
+        let found = self.source.describe()?;
+        self.approach(&found)?;
+        self.fetch(Extent::Committed, |parcel| {
+            parcel.is_all && parcel.first + parcel.entries.len() as u64 > found.sealed
+        })
+    }
+
+    /// Fences the source, unless `claim` has done so already, and fetches the rest of its log.
+    pub fn take_over(mut self, claim: u64) {
+        let outcome = self.try_to_take_over(claim);
+        let _ = (self.deliver)(
+            outcome
+                .map_or_else(Delivery::Failed, |has_claimed| Delivery::Succeeded { has_claimed }),
+        );
+    }
+
+    fn try_to_take_over(&mut self, claim: u64) -> Result<bool> {
+        let found = self.source.describe();
+        let is_source_active = found.as_ref().is_ok_and(|found| found.fence.is_none());
+        if self.last.is_some() && self.own.fence()?.is_none() && !is_source_active {
+            return Ok(false);
+        }
+        let found = found?;
+        if !found.fence.is_some_and(|fence| fence.is_by(claim)) {
+            self.approach(&found)?;
+            self.source.claim(claim)?;
+        }
+        let mut attempts = 1..;
+        while let Err(error) = self.fetch_the_rest() {
+            if error.is_final() || attempts.next() == Some(RECOVERY_ATTEMPTS) {
+                return Err(error);
+            }
+        }
+        // Without it, the old active may start again from a snapshot when it need not.
+        if let Err(error) = self.source.cut(claim, self.last.unwrap_or(0)) {
+            tracing::warn!("could not tell the old active where its log was cut: {error}");
+        }
+        Ok(true)
+    }
+
+    fn fetch_the_rest(&mut self) -> Result<()> {
+        let found = self.source.describe()?;
+        self.check_identity(&found)?;
+        // It has no entries before its oldest snapshot only if they were purged.
+        let may_be_purged = |last| found.snapshots.first().is_some_and(|&oldest| last < oldest);
+        match self.last {
+            Some(last) if !may_be_purged(last) || !self.is_purged(last + 1)? => {}
+            _ => self.start_over(&found)?,
+        }
+        self.fetch(Extent::Recovered, |parcel| parcel.is_all)
+    }
+
+    /// Makes sure that the copy is the beginning of what an active has.
+    fn approach(&mut self, found: &Description) -> Result<()> {
+        if found.fence.is_some() {
+            return Err(StandbyError::NotActive);
+        }
+        self.check_identity(found)?;
+        if !self.can_go_on()? {
+            self.start_over(found)?;
+        }
+        let (answer, answered) = channel();
+        (self.deliver)(Delivery::Matched(found.identity, answer))?;
+        answered.recv().map_err(|_| StandbyError::Stopping)
+    }
+
+    fn check_identity(&self, found: &Description) -> Result<()> {
+        let open = Scanner::newest_header(&self.own.dirs.log).ok().flatten();
+        let own = match self.own.fence()? {
+            Some(Fence::Standby { identity, .. }) => Some(identity),
+            _ => open.map(|open| open.identity),
+        };
+        match own.unwrap_or(found.identity) {
+            _ if found.identity.replicated => Err(StandbyError::Member),
+            _ if open.is_some_and(|open| open.salt == found.salt) => Err(StandbyError::Itself),
+            own if own.store != found.identity.store => Err(StandbyError::OtherStore),
+            own if own != found.identity => Err(StandbyError::OtherHistory),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether the source's log carries on from the copy's last entry.
+    fn can_go_on(&self) -> Result<bool> {
+        let Some(last) = self.last else { return Ok(false) };
+        let is_in_doubt = match self.own.fence()? {
+            Some(Fence::Deposed { cut: Some(cut), .. }) if last > cut => return Ok(false),
+            Some(Fence::Deposed { cut: Some(_), .. } | Fence::Standby { .. }) => false,
+            Some(Fence::Deposed { cut: None, .. }) | None => true,
+        };
+        if last == 0 {
+            return Ok(!self.is_purged(1)?);
+        }
+        let own = self.sent.map_or_else(|| self.own.look_up(last), Ok)?;
+        match self.source.look_up(last)? {
+            Lookup::Purged => Ok(!is_in_doubt && !self.is_purged(last + 1)?),
+            theirs @ Lookup::Entry(_) if own == theirs || own == Lookup::Purged => Ok(true),
+            // Its last writes may have come after the fence.
+            _ if is_in_doubt && self.own.fence()?.is_some() => Ok(false),
+            _ => Err(StandbyError::Diverged(last)),
+        }
+    }
+
+    fn is_purged(&self, index: u64) -> Result<bool> {
+        Ok(self.source.look_up(index)? == Lookup::Purged)
+    }
+
+    /// Delivers the source's newest sound snapshot.
+    fn start_over(&mut self, found: &Description) -> Result<()> {
+        let mut fetched = Err(StandbyError::NoStore);
+        for &index in found.snapshots.iter().rev() {
+            fetched = self.fetch_snapshot(found.identity, index).map(|file| (file, index));
+            if !matches!(
+                fetched,
+                Err(StandbyError::Store(_) | StandbyError::Call(crate::CallError::Refused(_)))
+            ) {
+                break;
+            }
+        }
+        let (file, index) = fetched?;
+        (self.deliver)(Delivery::Snapshot(file))?;
+        (self.last, self.sent) = (Some(index), Some(Lookup::Purged));
+        Ok(())
+    }
+
+    fn fetch_snapshot(&mut self, identity: Identity, index: u64) -> Result<Incoming> {
+        let snapshots = &self.own.dirs.snapshots;
+        snapshots.create()?;
+        let mut file = Incoming::create(snapshots, identity, self.own.draw_number())?;
+        for piece in self.source.snapshot(index)? {
+            file.write(&piece?)?;
+            (self.deliver)(Delivery::Busy)?;
+        }
+        let snapshot = file.check()?;
+        snapshot.verify()?;
+        match snapshot.manifest().last.index == index {
+            true => Ok(file),
+            false => {
+                Err(Malformed::Invalid("the snapshot is not the one that was asked for").into())
+            }
+        }
+    }
+
+    fn fetch(&mut self, extent: Extent, is_last: impl Fn(&Parcel<'_>) -> bool) -> Result<()> {
+        let mut next = self.last.unwrap_or(0) + 1;
+        for bytes in self.source.entries(next, extent)? {
+            let bytes = bytes?;
+            let parcel = Parcel::decode(&bytes)?;
+            if parcel.first != next {
+                return Err(Malformed::Invalid("the entries do not carry on from the last").into());
+            }
+            next += parcel.entries.len() as u64;
+            self.last = Some(next - 1);
+            self.sent = parcel.entries.last().map(|entry| Lookup::of(entry)).or(self.sent);
+            let is_last = is_last(&parcel);
+            (self.deliver)(Delivery::Entries(bytes))?;
+            if is_last {
+                return Ok(());
+            }
+        }
+        Err(Malformed::Truncated.into())
+    }
+}

@@ -1,0 +1,132 @@
+//! A data directory that is, or may become, a copy of another.
+
+use treering_format::names::FileName;
+use treering_format::standby::{Fence, Message, Promotion};
+use treering_store::log::disk::{Directory, Lock};
+use treering_store::log::{Error as LogError, Identity, Scanner};
+use treering_store::offline::{Restored, Source as Files};
+use treering_store::snapshot::{self, Incoming};
+use treering_store::tree::Keeper;
+use treering_store::{Options, Result};
+
+use super::directory::SharedDirectory;
+use crate::{Config, Place};
+
+/// Where the files go that a copy gives up and that may be worth a look. Only the last are kept.
+const ASIDE: &str = "aside";
+
+pub(super) struct Home {
+    config: Config,
+    dir: Directory,
+    pub own: SharedDirectory,
+    is_damaged: bool,
+    _lock: Lock,
+}
+
+impl Home {
+    pub fn lock(config: &Config) -> Result<Self> {
+        let dir = config.store.log.platform.directory(&config.data_dir);
+        dir.create()?;
+        let (own, lock) = (SharedDirectory::new(&config.data_dir, &config.store), dir.lock()?);
+        Ok(Self { config: config.clone(), dir, own, is_damaged: false, _lock: lock })
+    }
+
+    fn options(&self) -> Options {
+        let mut options = self.config.store.clone();
+        options.log.ignores_fence = true;
+        options
+    }
+
+    pub fn has_files(&self) -> Result<bool> {
+        let dirs = &self.own.dirs;
+        Ok(!Scanner::segments(&dirs.log)?.is_empty()
+            || !snapshot::list(&dirs.snapshots)?.is_empty())
+    }
+
+    /// Opens its store to follow, if it has one. A copy that is damaged has none.
+    pub fn open(&mut self) -> Result<Option<Keeper>> {
+        if !self.has_files()? {
+            return Ok(None);
+        }
+        match Keeper::open(&self.config.data_dir, self.options(), self.config.timing.clone()) {
+            Ok(mut keeper) => {
+                keeper.follow();
+                Ok(Some(keeper))
+            }
+            Err(error) if error.is_damage() && self.own.fence()?.is_some() => {
+                tracing::error!("{}. It will start again from its source", error.brief());
+                self.is_damaged = true;
+                Ok(None)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The number with which it has begun to take over from its source.
+    pub fn claim(&self) -> Result<Option<u64>> {
+        Ok(if let Some(Fence::Standby { claim, .. }) = self.own.fence()? { claim } else { None })
+    }
+
+    /// Records that it is a copy of `identity`, and any new `claim`.
+    pub fn become_copy(&self, identity: Identity, claim: Option<u64>) -> Result<()> {
+        let (log, fence) =
+            (&self.own.dirs.log, Fence::Standby { identity, claim: claim.or(self.claim()?) });
+        if self.own.fence()? != Some(fence) {
+            log.create()?;
+            log.write(FileName::Fence, &fence.encode())?;
+        }
+        // It may have been written and not synced, by a run that was killed.
+        log.sync()?;
+        Ok(log.sync_ancestors()?)
+    }
+
+    /// Gives up its store, which must be closed, for one that has only `snapshot`.
+    pub fn start_over(&mut self, snapshot: Incoming) -> Result<()> {
+        let (dirs, platform) = (&self.own.dirs, &self.config.store.log.platform);
+        let is_merely_old =
+            matches!(self.own.fence()?, Some(Fence::Standby { .. })) && !self.is_damaged;
+        if is_merely_old {
+            dirs.remove_data()?;
+        } else if self.has_files()? {
+            dirs.beside(platform, ASIDE).remove_data()?;
+            dirs.set_aside(platform, ASIDE)?;
+            let aside = self.dir.path().join(ASIDE);
+            tracing::warn!("the files that were here are now in {}", aside.display());
+        }
+        self.is_damaged = false;
+        self.become_copy(snapshot.check()?.identity(), None)?;
+        snapshot.found(&self.own.dirs, &self.options())
+    }
+
+    /// Whether it took over from `source`, and has been the active since.
+    pub fn has_succeeded(&self, source: &Place) -> Result<bool> {
+        let Some(record) = self.dir.read(FileName::Promotion)? else { return Ok(false) };
+        let promotion = Promotion::decode(&record).map_err(|cause| {
+            LogError::malformed(&self.dir.path_of(FileName::Promotion), 0, cause)
+        })?;
+        Ok(promotion.source == source.to_string() && self.own.fence()?.is_none())
+    }
+
+    pub fn note_promotion(&self, source: &Place) -> Result<()> {
+        Ok(self
+            .dir
+            .write(FileName::Promotion, &Promotion { source: source.to_string() }.encode())?)
+    }
+
+    pub fn note_demotion(&self) -> Result<()> {
+        self.dir.remove(FileName::Promotion)?;
+        Ok(self.dir.sync()?)
+    }
+
+    /// All that it has copied must be durable, and its source fenced.
+    pub fn lift_fence(&self) -> Result<()> {
+        self.own.dirs.log.remove(FileName::Fence)?;
+        Ok(self.own.dirs.log.sync()?)
+    }
+
+    /// Makes its store, which must be closed, the active of a new history.
+    pub fn break_away(&self) -> Result<Restored, treering_store::offline::Error> {
+        let files = Files::open(&self.config.data_dir, self.config.store.clone())?;
+        Ok(files.break_with_history()?.0)
+    }
+}

@@ -1,0 +1,40 @@
+//! An active and its standbys.
+//!
+//! Invariant: of the directories that share a history, at most one has no fence, and only that one
+//! acknowledges writes. A standby raises its own before it has any data. It lifts that only after
+//! it has raised one in its source, by exclusive create, and copied all that it then finds there.
+//!
+//! | file | job |
+//! |---|---|
+//! | `source`, `directory`, `remote`, `routes` | what is asked of a store: of its files, or over HTTP of the server that asks its files |
+//! | `follower` | checks a source, and fetches its snapshot and entries |
+//! | `home` | the server's own data directory |
+//! | `duty`, `promotion` | what the loop does as the active, as a standby, and in between |
+//! | `clerk`, `desk` | checkpoints and reports: the standby's side, and the active's |
+//! | `commands` | `promote`, `demote` and `checkpoint` |
+
+mod clerk;
+mod commands;
+mod desk;
+mod directory;
+mod duty;
+mod error;
+mod follower;
+mod home;
+mod lag;
+mod promotion;
+mod remote;
+mod routes;
+mod source;
+
+pub use commands::{Checkpointed, checkpoint, demote, promote};
+pub(crate) use duty::Duty;
+pub use error::StandbyError;
+pub(crate) use lag::Lag;
+
+type Result<T, E = StandbyError> = std::result::Result<T, E>;
+
+/// Starts a thread that ends by itself once the loop has.
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    std::thread::Builder::new().name(format!("treering-{name}")).spawn(work).map(drop)
+}
