@@ -106,15 +106,26 @@ impl Lookup {
     }
 }
 
-/// Entries on their way to a standby.
+/// Entries on their way to a standby or a backup.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, BorrowDecode)]
 pub struct Parcel<'a> {
     /// The index of the first, or of the next if there is none.
     pub first: u64,
     /// Whether the source had no more when these were read.
     pub is_all: bool,
-    /// The data of each.
-    pub entries: Vec<&'a [u8]>,
+    /// In order.
+    pub entries: Vec<Packed<'a>>,
+}
+
+/// An entry in a [`Parcel`]. Only a cluster member's has a term or a kind other than 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, BorrowDecode)]
+pub struct Packed<'a> {
+    /// The term of the leader that made it.
+    pub term: u64,
+    /// What its data is.
+    pub kind: u8,
+    /// What was appended.
+    pub data: &'a [u8],
 }
 
 impl Parcel<'_> {

@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 
 use treering_format::Malformed;
 use treering_format::names::FileName;
-use treering_format::standby::{Description, Fence, Lookup, Message, Parcel, Report};
+use treering_format::standby::{Description, Fence, Lookup, Message, Packed, Parcel, Report};
 use treering_store::log::disk::{Access, Bell};
-use treering_store::log::{Error as LogError, Platform, Position, Reader, Scanner, Tailer};
+use treering_store::log::{Entry, Error as LogError, Platform, Position, Reader, Scanner, Tailer};
 use treering_store::snapshot::{self, Incoming};
 use treering_store::{Dirs, Options};
 
@@ -21,6 +21,8 @@ use super::{Result, StandbyError};
 
 /// Reading the end of a log costs the same for one entry as for many, so it is done no more often than this.
 const PARCEL_INTERVAL: Duration = Duration::from_millis(1);
+/// The most that an entry's term, kind and length take in a parcel.
+const ENTRY_OVERHEAD: usize = 15;
 const ANSWER_POLL: Duration = Duration::from_millis(5);
 
 #[derive(Clone)]
@@ -71,8 +73,9 @@ impl SharedDirectory {
     }
 
     fn committed(&self, from: u64) -> Result<Pieces> {
-        let (log, history) = (self.dirs.log.clone(), self.describe()?.identity.history);
-        let mut tailer = Tailer::open(&log, Some(Position { history, index: from }))?;
+        let (store, Description { identity, fence, .. }) = (self.clone(), self.describe()?);
+        let position = Position { history: identity.history, index: from };
+        let mut tailer = Tailer::open(&self.dirs.log, Some(position))?;
         let mut next_read = Instant::now();
         Ok(Box::new(std::iter::repeat_with(move || {
             sleep(next_read.saturating_duration_since(Instant::now()));
@@ -81,16 +84,18 @@ impl SharedDirectory {
             let (parcel, is_all) = pack(first, || {
                 let entry = tailer.next_entry(std::mem::take(&mut wait))?;
                 began.get_or_insert_with(Instant::now);
-                Ok(entry.map(|entry| entry.data))
+                Ok(entry)
             })?;
             if let (true, Some(began)) = (is_all, began) {
                 next_read = began + PARCEL_INTERVAL;
             }
-            // Once it is fenced, a restart may vouch for entries that its successor never took.
-            match log.has(FileName::Fence)? {
-                true => Err(StandbyError::NotActive),
-                false => Ok(parcel),
-            }
+            // Once it is deposed, a restart may vouch for entries that its successor never took.
+            let is_as_it_was = match fence {
+                None => !store.dirs.log.has(FileName::Fence)?,
+                Some(Fence::Standby { .. }) => store.fence()? == fence,
+                Some(Fence::Deposed { .. }) => false,
+            };
+            is_as_it_was.then_some(parcel).ok_or(StandbyError::NotActive)
         })))
     }
 
@@ -102,7 +107,7 @@ impl SharedDirectory {
                 let parcel;
                 (parcel, is_over) = pack(next, || {
                     let entry = reader.next_entry()?.inspect(|entry| next = entry.id.index + 1);
-                    Ok(entry.map(|entry| entry.data.into()))
+                    Ok(entry.map(|Entry { id, kind, data }| Entry { id, kind, data: data.into() }))
                 })?;
                 Ok(parcel)
             })
@@ -127,16 +132,18 @@ impl SharedDirectory {
 /// An encoded parcel of what `next` gives, and whether that had no more.
 fn pack(
     first: u64,
-    mut next: impl FnMut() -> Result<Option<Vec<u8>>, LogError>,
+    mut next: impl FnMut() -> Result<Option<Entry<Vec<u8>>>, LogError>,
 ) -> Result<(Vec<u8>, bool)> {
     let (mut entries, mut size) = (Vec::new(), 0);
     while size < Parcel::FULL
         && let Some(entry) = next()?
     {
-        size += entry.len() + 1;
+        size += entry.data.len() + ENTRY_OVERHEAD;
         entries.push(entry);
     }
-    let (is_all, entries) = (size < Parcel::FULL, entries.iter().map(Vec::as_slice).collect());
+    let entries =
+        entries.iter().map(|Entry { id, kind, data }| Packed { term: id.term, kind: *kind, data });
+    let (is_all, entries) = (size < Parcel::FULL, entries.collect());
     Ok((Parcel { first, is_all, entries }.encode(), is_all))
 }
 

@@ -237,7 +237,7 @@ pub(super) fn open_as_active(config: &Config) -> Result<Station> {
 /// Logs the entries of an encoded parcel, and says whether the source had no more.
 pub(super) fn copy(parcel: &[u8], keeper: &mut Keeper) -> treering_store::Result<bool> {
     let Parcel { is_all, entries, .. } = Parcel::decode(parcel).map_err(LogError::Misuse)?;
-    entries.into_iter().try_for_each(|entry| keeper.engine.copy(entry))?;
+    entries.into_iter().try_for_each(|entry| keeper.engine.copy(entry.data))?;
     Ok(is_all)
 }
 

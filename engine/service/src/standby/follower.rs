@@ -49,6 +49,7 @@ pub(super) struct Follower<'a> {
     last: Option<u64>,
     /// That entry, once it is one that was sent.
     sent: Option<Lookup>,
+    takes_members: bool,
     deliver: Deliver<'a>,
 }
 
@@ -59,7 +60,12 @@ impl<'a> Follower<'a> {
         source: Arc<dyn Source>,
         deliver: impl FnMut(Delivery) -> Result<()> + 'a,
     ) -> Self {
-        Self { own, source, last, sent: None, deliver: Box::new(deliver) }
+        Self { own, source, last, sent: None, takes_members: false, deliver: Box::new(deliver) }
+    }
+
+    /// Has it deliver a cluster member's entries too, which a standby could not apply.
+    pub fn taking_members(self) -> Self {
+        Self { takes_members: true, ..self }
     }
 
     /// Follows the source for as long as deliveries are taken.
@@ -170,7 +176,7 @@ impl<'a> Follower<'a> {
     }
 
     /// Whether the source's log carries on from the copy's last entry.
-    fn can_go_on(&self) -> Result<bool> {
+    pub fn can_go_on(&self) -> Result<bool> {
         let Some(last) = self.last else { return Ok(false) };
         let is_in_doubt = match self.own.fence()? {
             Some(Fence::Deposed { cut: Some(cut), .. }) if last > cut => return Ok(false),
@@ -195,7 +201,7 @@ impl<'a> Follower<'a> {
     }
 
     /// Delivers the source's newest sound snapshot.
-    fn start_over(&mut self, found: &Description) -> Result<()> {
+    pub fn start_over(&mut self, found: &Description) -> Result<()> {
         let mut fetched = Err(StandbyError::NoStore);
         for &index in found.snapshots.iter().rev() {
             fetched = self.fetch_snapshot(found.identity, index).map(|file| (file, index));
@@ -212,7 +218,8 @@ impl<'a> Follower<'a> {
         Ok(())
     }
 
-    fn fetch_snapshot(&mut self, identity: Identity, index: u64) -> Result<Incoming> {
+    /// Fetches the snapshot through entry `index`, and checks its checksums.
+    pub fn fetch_snapshot(&mut self, identity: Identity, index: u64) -> Result<Incoming> {
         let snapshots = &self.own.dirs.snapshots;
         snapshots.create()?;
         let mut file = Incoming::create(snapshots, identity, self.own.draw_number())?;
@@ -230,7 +237,12 @@ impl<'a> Follower<'a> {
         }
     }
 
-    fn fetch(&mut self, extent: Extent, is_last: impl Fn(&Parcel<'_>) -> bool) -> Result<()> {
+    /// Delivers the entries after the copy's last, until a parcel `is_last`.
+    pub fn fetch(
+        &mut self,
+        extent: Extent,
+        mut is_last: impl FnMut(&Parcel<'_>) -> bool,
+    ) -> Result<()> {
         let mut next = self.last.unwrap_or(0) + 1;
         for bytes in self.source.entries(next, extent)? {
             let bytes = bytes?;
@@ -238,9 +250,13 @@ impl<'a> Follower<'a> {
             if parcel.first != next {
                 return Err(Malformed::Invalid("the entries do not carry on from the last").into());
             }
+            // A directory's log goes on when its store grows into a cluster.
+            if !self.takes_members && parcel.entries.iter().any(|entry| entry.kind != 0) {
+                return Err(StandbyError::Member);
+            }
             next += parcel.entries.len() as u64;
             self.last = Some(next - 1);
-            self.sent = parcel.entries.last().map(|entry| Lookup::of(entry)).or(self.sent);
+            self.sent = parcel.entries.last().map(|entry| Lookup::of(entry.data)).or(self.sent);
             let is_last = is_last(&parcel);
             (self.deliver)(Delivery::Entries(bytes))?;
             if is_last {

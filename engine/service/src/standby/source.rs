@@ -22,9 +22,9 @@ pub(super) type Pieces = crate::admin::Pieces<StandbyError>;
 /// Which entries are wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Extent {
-    /// Those that the active has vouched for, as they come. They stop when it is fenced.
+    /// Those that are known to be committed, as they come. They stop when the source changes its role.
     Committed,
-    /// All that a recovery would keep. Only whoever has fenced the source may take these.
+    /// All that a recovery would keep. A standby may take these only once it has fenced the source.
     Recovered,
 }
 

@@ -68,7 +68,8 @@ impl Incoming {
         Ok(())
     }
 
-    pub(crate) fn publish(mut self, index: u64) -> Result<()> {
+    /// Makes it the snapshot through entry `index`, which the log beside it must durably have.
+    pub fn publish(mut self, index: u64) -> Result<()> {
         Ok(self.dir.publish(&mut self.file, self.name, FileName::Snapshot(index))?)
     }
 }
