@@ -3,6 +3,7 @@
 //! Decoders take bytes that may be damaged or hostile. They never panic, and never allocate from a
 //! length that has not been checked against a limit. `docs/formats.md` describes the stored layouts.
 
+pub mod backup;
 mod codec;
 pub mod compress;
 mod envelope;

@@ -9,6 +9,20 @@ pub const SNAPSHOT_DIR: &str = "snapshots";
 /// The socket in a standby's data directory, on which it takes commands.
 pub const CONTROL_SOCKET: &str = "control";
 
+/// The subdirectory of a backup in which a part is made or taken apart. Its contents mean nothing.
+pub const UNFINISHED_PART: &str = ".unfinished";
+
+/// The subdirectory of a backup that holds part `number`.
+pub fn part_name(number: u64) -> String {
+    format!("part-{number:06}")
+}
+
+/// Recognises exactly the names that [`part_name`] gives.
+pub fn part_number(name: &str) -> Option<u64> {
+    let number = name.strip_prefix("part-")?.parse::<u32>().ok()?.into();
+    (part_name(number) == name).then_some(number)
+}
+
 /// A file that treering makes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileName {
@@ -30,6 +44,8 @@ pub enum FileName {
     Token,
     /// The record of a promotion, there too.
     Promotion,
+    /// What makes it a backup, or a part of one, there too.
+    Backup,
     /// Beside the segments: while it is there, nothing that is written to them is acknowledged.
     Fence,
     /// Beside the snapshots: a checkpoint that a standby has handed back, and nobody has checked.
@@ -71,6 +87,7 @@ impl fmt::Display for FileName {
             Self::RollRequest => f.write_str(".roll"),
             Self::Fence => f.write_str(".fence"),
             Self::Origin => f.write_str("imported-from-zookeeper"),
+            Self::Backup => f.write_str("treering-backup"),
             Self::Member => f.write_str("member"),
             Self::Token => f.write_str("admin-token"),
             Self::Promotion => f.write_str("promoted"),

@@ -2,6 +2,7 @@
 //!
 //! The tests in `root` need a loop device, and run with `--ignored`.
 
+mod backups;
 mod client;
 mod cluster;
 mod crashes;

@@ -39,6 +39,8 @@ pub enum Error {
     Standby(#[from] treering_service::StandbyError),
     #[error("no checkpoint was made for {from}: {cause}")]
     Checkpoint { from: String, cause: Box<treering_service::StandbyError> },
+    #[error("cannot back up {from}: {cause}")]
+    Backup { from: String, cause: Box<treering_service::BackupError> },
     #[error("cannot handle signals: {0}")]
     Signals(io::Error),
     #[error("cannot write the output: {0}")]
@@ -81,6 +83,7 @@ impl Error {
         match self {
             Self::Unsound(_) => true,
             Self::Store(error) => error.is_damage(),
+            Self::Backup { cause, .. } => cause.is_damage(),
             Self::Offline(cause)
             | Self::Service(treering_service::Error::ZooKeeperFiles { cause, .. }) => {
                 cause.is_damage()

@@ -1,5 +1,6 @@
 //! The `treering` command: a thin shell over the engine, with one module for each subcommand.
 
+mod backup;
 mod diff;
 mod dump;
 mod ensemble;
@@ -57,6 +58,7 @@ enum Command {
     Promote(standby::Promote),
     Demote(standby::Demote),
     Checkpoint(standby::Checkpoint),
+    Backup(backup::Args),
     Dump(dump::Args),
     Inspect(inspect::Args),
     Diff(diff::Args),
@@ -79,6 +81,7 @@ fn main() -> ExitCode {
         Command::Promote(args) => standby::promote(&args),
         Command::Demote(args) => standby::demote(&args),
         Command::Checkpoint(args) => standby::checkpoint(args),
+        Command::Backup(args) => backup::run(args),
         Command::Dump(args) => dump::run(&args),
         Command::Inspect(args) => inspect::run(&args),
         Command::Diff(args) => diff::run(&args),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 use treering_format::tree::CONTENTS;
 use treering_log::Error as LogError;
-use treering_store::offline::{Error as OfflineError, Kind, Point, Restored, Source};
+use treering_store::offline::{Error as OfflineError, Kind, Point, Restored, Source, backup};
 use treering_store::tree::{Tree, with_zxids};
 use treering_store::{Error as StoreError, Merged};
 
@@ -25,7 +25,7 @@ A restore is a new history: every session and lease is ended, and no zxid is use
 
 Exit status: 0 success, 1 the data is damaged, 2 could not run.")]
 pub struct Args {
-    /// The data directory. With --out, ZooKeeper's or a snapshot will do too
+    /// The data directory. With --out, a backup, ZooKeeper's or a snapshot will do too
     dir: PathBuf,
     #[command(flatten)]
     until: Until,
@@ -38,9 +38,12 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result {
     crate::report_from(tracing::Level::WARN);
-    let source = args.common.open(&args.dir)?;
+    let (parts, point) = (backup::parts(&args.dir, &args.common.options())?, args.until.point());
+    let located = backup::locate(&parts, point)?;
+    let (dir, point) = located.map_or((&args.dir, point), |(part, point)| (&part.path, point));
+    let source = args.common.open(dir)?;
     match (&args.out, &source.kind) {
-        (Some(out), _) => restore(args, &source, out),
+        (Some(out), _) => restore(args, &source, point, out),
         _ if args.until.point() != Point::End => Err(Error::Usage(
             "going back in time needs --out NEW_DIR, so that nothing is lost".into(),
         )),
@@ -75,9 +78,8 @@ fn merge(args: &Args, source: &Source) -> Result {
     Ok(args.common.format.print(&text, &json)?)
 }
 
-fn restore(args: &Args, source: &Source, out: &Path) -> Result {
-    let Restored { state, until, sessions, ephemerals, leases } =
-        source.restore(args.until.point(), out)?;
+fn restore(args: &Args, source: &Source, point: Point, out: &Path) -> Result {
+    let Restored { state, until, sessions, ephemerals, leases } = source.restore(point, out)?;
     output::warn_about(&state);
     let mut rows = Rows::default();
     let time = state.time.map_or(String::new(), |time| format!(" of {}", output::time(time)));

@@ -97,6 +97,7 @@ fn command_to_apply(args: &Args, source: &Source) -> String {
     let out = match (&args.out, &source.kind) {
         (Some(out), _) => format!(" --out {}", quote(out)),
         (None, Kind::ZooKeeper(_)) => " --out NEW_DIR".into(),
+        (None, _) if source.is_backup().unwrap_or(false) => " --out NEW_DIR".into(),
         (None, _) => String::new(),
     };
     format!("{}{out} --apply", args.common.command_line("repair", &args.dir))

@@ -1,9 +1,9 @@
 //! `treering verify`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use treering_store::offline::{Depth, Remedy, Report, Source, Span, Unit};
+use treering_store::offline::{Depth, Remedy, Report, Source, Span, Unit, backup};
 
 use crate::error::{Error, Result};
 use crate::input::Common;
@@ -19,7 +19,7 @@ Examples:
 
 Exit status: 0 sound (a torn tail is sound), 1 damaged, 2 could not run.")]
 pub struct Args {
-    /// A directory, a log file or a snapshot of treering or ZooKeeper, or HDFS edit logs
+    /// A directory, a log file or a snapshot of treering or ZooKeeper, a backup, or HDFS edit logs
     path: PathBuf,
     /// Check only checksums, gaps and overlaps, which needs no memory for a tree
     #[arg(long, alias = "quick")]
@@ -29,7 +29,13 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result {
-    let source = args.common.open(&args.path)?;
+    let parts = backup::parts(&args.path, &args.common.options())?;
+    let outcomes: Vec<_> = parts.iter().map(|part| verify(args, &part.path)).collect();
+    outcomes.into_iter().reduce(Result::and).unwrap_or_else(|| verify(args, &args.path))
+}
+
+fn verify(args: &Args, path: &Path) -> Result {
+    let source = args.common.open(path)?;
     let report =
         source.examine(if args.checksums_only { Depth::Checksums } else { Depth::Full }, |_| ())?;
     let next = (!report.faults.is_empty()).then(|| advice(args, &source, &report));
@@ -39,12 +45,12 @@ pub fn run(args: &Args) -> Result {
     findings::damage(&report, &mut rows);
     match &next {
         Some((command, why)) => rows.add("next", format_args!("{command}    # {why}")),
-        None => rows.add("sound", args.path.display()),
+        None => rows.add("sound", path.display()),
     }
     let next = next.map(|(command, _)| command);
-    let json = json!({"path": file(&args.path), "compared": report.compared, "next": next});
+    let json = json!({"path": file(path), "compared": report.compared, "next": next});
     args.common.format.print(&rows.0, &findings::json(&report, source.unit(), json))?;
-    if report.faults.is_empty() { Ok(()) } else { Err(Error::Unsound(args.path.clone())) }
+    if report.faults.is_empty() { Ok(()) } else { Err(Error::Unsound(path.into())) }
 }
 
 fn describe_files(report: &Report, unit: Unit, rows: &mut Rows) {
@@ -92,7 +98,7 @@ fn describe_files(report: &Report, unit: Unit, rows: &mut Rows) {
 
 /// The command to run next, and what for.
 fn advice(args: &Args, source: &Source, report: &Report) -> (String, &'static str) {
-    let command = |name, more: &str| args.common.command_line(name, &args.path) + more;
+    let command = |name, more: &str| args.common.command_line(name, &source.path) + more;
 
     match report.remedy() {
         _ if source.is_data_directory() && args.checksums_only => {

@@ -30,4 +30,6 @@ use error::Result;
 pub use quorum::{Cluster, LinkError};
 pub use route::{Flaw, Mount, MountError, Router, Table};
 pub use server::{Server, Stopper};
-pub use standby::{Checkpointed, StandbyError, checkpoint, demote, promote};
+pub use standby::{
+    BackedUp, BackupError, Checkpointed, StandbyError, back_up, checkpoint, demote, promote,
+};

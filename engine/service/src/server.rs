@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use tokio::runtime;
 use treering_store::log::disk::Bell;
-use treering_store::offline::{State, zookeeper};
+use treering_store::offline::{State, backup, zookeeper};
 use treering_store::tree::Tree;
 
 use crate::config::Ensemble;
@@ -66,6 +66,7 @@ impl Server {
         if config.ensemble.is_some() && config.standby.of.is_some() {
             return Err(Error::MemberAsStandby);
         }
+        backup::refuse(&config.data_dir, &config.store.log.platform)?;
         take_over_zookeeper_files(&config)?;
         let role = match config.ensemble.clone() {
             Some(ensemble) => {

@@ -51,6 +51,12 @@ pub enum Error {
     /// A snapshot and the log are of different stores or histories.
     #[error("{} belongs to another store than the log does; move it away", .0.display())]
     OtherStore(PathBuf),
+    /// Serving a backup would fork its history, and purge what it is there to keep.
+    #[error(
+        "{0} is a backup, which is never served or changed in place. Restore it, and serve the new \
+         directory: treering restore {0} [--until-time T] --out NEW_DIR"
+    )]
+    Backup(PathBuf),
     /// The state machine would not take a transaction that had been committed.
     #[error("entry {index} of the log cannot be applied: {cause}")]
     Unapplicable { index: u64, cause: Malformed },

@@ -12,6 +12,7 @@ use treering_log::{
 
 use crate::engine::apply_entry;
 use crate::foresight::Foresight;
+use crate::offline::backup;
 use crate::snapshot::{self, Snapshot};
 use crate::{Dirs, Error, Malformed, Options, Result, StateMachine};
 
@@ -168,6 +169,7 @@ fn recover<M: StateMachine>(
     options: &Options,
     member: Option<Identity>,
 ) -> Result<(Rebuilt<M>, Recovery, Lock)> {
+    backup::refuse(dir, &options.log.platform)?;
     let dirs = options.dirs(dir);
     if options.log.replicated && member.is_none() {
         return Err(
@@ -252,6 +254,7 @@ pub struct Merged<M> {
 /// Folds the log of a store that is not running into a new snapshot. Nothing is removed.
 /// Of a cluster member's log, it takes what the member knows to be committed.
 pub fn merge<M: StateMachine>(dir: impl AsRef<Path>, options: &Options) -> Result<Merged<M>> {
+    backup::refuse(dir.as_ref(), &options.log.platform)?;
     let dirs = options.dirs(&dir);
     if Scanner::segments(&dirs.log)?.is_empty() {
         return Err(LogError::NoLog(dirs.log.path().into()).into());

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use treering_log::Error as LogError;
 use treering_store::Options;
-use treering_store::offline::{self, Point, Source};
+use treering_store::offline::{self, Point, Source, backup};
 
 pub use time::parse as time;
 
 use crate::error::Result;
-use crate::output::{Format, progress};
+use crate::output::{self, Format, progress};
 
 /// The options of every offline command.
 #[derive(clap::Args)]
@@ -45,6 +45,12 @@ impl Common {
             if !(metadata.is_dir() || metadata.is_file()) {
                 return Err(offline::Error::Unrecognised(path.into()).into());
             }
+        }
+        if let [_, .., newest] = &backup::parts(path, &self.options())?[..] {
+            output::tell(format_args!(
+                "warning: the backup has a gap, and this reads only {}; name an earlier part to read that",
+                newest.path.display()
+            ));
         }
         Ok(open(path, self.options())?.reporting(progress::show))
     }

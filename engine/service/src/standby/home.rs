@@ -4,7 +4,7 @@ use treering_format::names::FileName;
 use treering_format::standby::{Fence, Message, Promotion};
 use treering_store::log::disk::{Directory, Lock};
 use treering_store::log::{Error as LogError, Identity, Scanner};
-use treering_store::offline::{Restored, Source as Files};
+use treering_store::offline::{Restored, Source as Files, backup};
 use treering_store::snapshot::{self, Incoming};
 use treering_store::tree::Keeper;
 use treering_store::{Options, Result};
@@ -25,6 +25,7 @@ pub(super) struct Home {
 
 impl Home {
     pub fn lock(config: &Config) -> Result<Self> {
+        backup::refuse(&config.data_dir, &config.store.log.platform)?;
         let dir = config.store.log.platform.directory(&config.data_dir);
         dir.create()?;
         let (own, lock) = (SharedDirectory::new(&config.data_dir, &config.store), dir.lock()?);

@@ -12,7 +12,9 @@
 //! | `duty`, `promotion` | what the loop does as the active, as a standby, and in between |
 //! | `clerk`, `desk` | checkpoints and reports: the standby's side, and the active's |
 //! | `commands` | `promote`, `demote` and `checkpoint` |
+//! | `backup` | a copy that keeps its past, and holds no tree |
 
+mod backup;
 mod clerk;
 mod commands;
 mod desk;
@@ -27,6 +29,7 @@ mod remote;
 mod routes;
 mod source;
 
+pub use backup::{BackedUp, BackupError, back_up};
 pub use commands::{Checkpointed, checkpoint, demote, promote};
 pub(crate) use duty::Duty;
 pub use error::StandbyError;

@@ -63,6 +63,16 @@ pub enum Error {
         "the log has no transaction from that time or earlier; `treering inspect` shows its range"
     )]
     TooEarly,
+    #[error("that is before the oldest state in the backup, which is zxid {first:#x}")]
+    BeforeTheBackup { first: u64 },
+    #[error(
+        "that is in a gap of the backup, which has nothing between zxids {last:#x} and {next:#x}. \
+         For the last state before the gap, restore {}",
+        part.display()
+    )]
+    InGap { part: PathBuf, last: u64, next: u64 },
+    #[error("{} is a backup whose first run has not fetched a snapshot yet", .0.display())]
+    EmptyBackup(PathBuf),
     #[error("{} is not empty; name a new or empty directory", .0.display())]
     NotEmpty(PathBuf),
     #[error("nothing can be recovered from {}; restore it from a backup", .0.display())]

@@ -4,6 +4,7 @@
 //! Everything starts from a [`Source`]. Reading one takes no lock, changes no byte, and is safe
 //! beside a running server. Only [`Source::repair`] writes anywhere but to a new place.
 
+pub mod backup;
 mod error;
 mod examine;
 mod fault;

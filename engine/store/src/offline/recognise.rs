@@ -11,13 +11,17 @@ use treering_log::{Platform, Scanner};
 
 use super::foreign::{self, Listed};
 use super::zookeeper::Home;
-use super::{Error, Kind, Result, Source};
+use super::{Error, Kind, Result, Source, backup};
 use crate::Options;
 
 impl Source {
     /// Recognises the directory or file at `path`. The `log_home` of `options` is a `dataLogDir`.
+    /// A [backup] stands for its newest part.
     pub fn open(path: impl AsRef<Path>, options: Options) -> Result<Self> {
         let (path, platform) = (path.as_ref(), &options.log.platform);
+        if let Some(newest) = backup::parts(path, &options)?.pop() {
+            return Ok(newest.source());
+        }
         let kind = match foreign::is_directory(platform, path)? {
             true => directory(path, &options)?,
             false => file(path, platform)?,
@@ -57,6 +61,9 @@ fn directory(path: &Path, options: &Options) -> Result<Option<Kind>> {
     }
     if has_snapshots || (has_log_dir && !Scanner::segments(&dirs.log)?.is_empty()) {
         return Ok(Some(Kind::Store(dirs)));
+    }
+    if backup::is_marked(path, platform)? {
+        return Err(Error::EmptyBackup(path.into()));
     }
     if let Some(home) = Home::find(path, options)? {
         return home.check_has_log().map(|()| Some(Kind::ZooKeeper(home)));

@@ -91,6 +91,9 @@ impl Source {
         out: Option<&Path>,
         announce: impl FnOnce(&Plan) -> Result<(), E>,
     ) -> Result<Repaired, E> {
+        if out.is_none() && self.is_backup()? {
+            return Err(self.is_not("--out, since a backup is never changed in place").into());
+        }
         let _locks = match (out, &self.kind) {
             (Some(out), _) => self.check_vacant(out).map(|()| Vec::new()),
             (None, Kind::Store(dirs)) if crate::recover::member_identity(&dirs.log).is_some() => {

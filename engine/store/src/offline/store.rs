@@ -194,7 +194,7 @@ pub(super) fn load(snapshot: &Snapshot) -> Result<State> {
 }
 
 /// The zxid that loading a tree's snapshot would come to.
-fn zxid_of(snapshot: &Snapshot) -> Result<u64> {
+pub(super) fn zxid_of(snapshot: &Snapshot) -> Result<u64> {
     let mut zxid = snapshot.with_slice(&snapshot.manifest().slices[0], |slice| {
         match Item::decode_all(slice).next().transpose()? {
             Some(Item::Clock(zxid)) => Ok(zxid),

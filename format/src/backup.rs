@@ -1,0 +1,58 @@
+//! What marks a directory as a backup, or as a part of one.
+
+use bincode::{Decode, Encode};
+
+use crate::Malformed;
+use crate::envelope::Envelope;
+
+const ENVELOPE: Envelope = Envelope { magic: *b"TRNGBACK", name: "mark of a backup" };
+
+/// It is the file's name that keeps servers out, not this.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum Mark {
+    /// The directory that has the parts.
+    Whole,
+    /// A snapshot, and an unbroken log from there on.
+    Part {
+        /// When its first snapshot was fetched, in milliseconds since 1970.
+        began: u64,
+        /// Why the part before it could not go on. The very first has none.
+        after: Option<Break>,
+    },
+}
+
+/// Why a part ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum Break {
+    /// The server had purged the next entries.
+    Purged,
+    /// The server was restored, repaired or promoted by force.
+    OtherHistory,
+    /// The server lacked the part's last entry, or had another in its place.
+    Diverged,
+    /// The part's own files were damaged.
+    Damaged,
+}
+
+impl Mark {
+    /// The whole file.
+    pub fn encode(&self) -> Vec<u8> {
+        ENVELOPE.wrap(self)
+    }
+
+    /// Decodes the whole file.
+    pub fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
+        ENVELOPE.open(bytes)
+    }
+}
+
+impl std::fmt::Display for Break {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Purged => "the server had purged the entries in between",
+            Self::OtherHistory => "the server was restored, repaired or promoted by force",
+            Self::Diverged => "the server no longer had the last writes before it",
+            Self::Damaged => "the part before it is damaged",
+        })
+    }
+}
