@@ -72,7 +72,7 @@ impl Link {
         let State::Dialing(dial) = &mut self.state else { return };
         (self.input, self.output) = Default::default();
         let mut why =
-            "none of its servers takes the connection (is maxClientCnxns reached?)".into();
+            "none of its servers takes the connection (down, or at maxClientCnxns?)".into();
         while let Some(server) = dial.untried.pop() {
             let called = members::call(server, dial.local_client).and_then(|mut socket| {
                 let interest = Interest::READABLE | Interest::WRITABLE;

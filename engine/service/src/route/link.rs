@@ -160,6 +160,13 @@ impl Link {
         self.relayed > 0 || self.is_busy()
     }
 
+    /// Whether a ping has gone unanswered for so long that the session may be lost before a client
+    /// who hears from us now would give up.
+    #[inline]
+    pub fn is_in_doubt(&self, now: Instant) -> bool {
+        self.pings > 0 && self.is_recorded && now > self.heard + self.timeout() / 4
+    }
+
     /// Reads from the socket, unless there is a frame to take first. Says whether anything came.
     #[inline]
     pub fn receive(&mut self, cx: &mut Context<'_>) -> Result<bool, Trouble> {

@@ -98,15 +98,24 @@ impl<'t> Relay<'t> {
         for link in &mut self.links {
             has_moved |= link.send();
         }
-        // While we take no requests we hear no pings, so a client that reads is alive.
-        let was_congested = self.connection.is_congested();
-        match self.connection.send(self.zxid, cx.now) {
-            Ok(1..) if was_congested => (self.heard, has_moved) = ((cx.now.instant, true), true),
-            Ok(sent) => has_moved |= sent > 0,
-            Err(_) => self.connection.phase = Phase::Closing(cx.now.instant),
+        // A client takes any byte to mean that all of its session is alive.
+        if !self.links.iter().any(|link| link.is_in_doubt(cx.now.instant)) {
+            has_moved |= self.send(cx);
         }
         self.settle(cx);
         has_moved
+    }
+
+    fn send(&mut self, cx: &Context<'t>) -> bool {
+        let was_congested = self.connection.is_congested();
+        let sent = self.connection.send(self.zxid, cx.now);
+        match sent {
+            // While we take no requests we hear no pings, so a client that reads is alive.
+            Ok(1..) if was_congested => self.heard = (cx.now.instant, true),
+            Ok(_) => {}
+            Err(_) => self.connection.phase = Phase::Closing(cx.now.instant),
+        }
+        matches!(sent, Ok(1..))
     }
 
     fn exchange(&mut self, cx: &mut Context<'t>) -> Result<bool, Trouble> {
