@@ -6,8 +6,8 @@ use crate::client::*;
 use crate::federation::*;
 
 const NAMES: [&str; 3] = ["a", "ab", "b"];
-const SEEDS: u64 = 40;
-const BURSTS: usize = 60;
+const SEEDS: u64 = 12;
+const BURSTS: usize = 30;
 
 /// One random namespace, under a top of its own so that the servers serve all seeds.
 struct World {

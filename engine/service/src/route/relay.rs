@@ -210,7 +210,11 @@ impl<'t> Relay<'t> {
         let mut has_moved = false;
         for link in &mut self.links {
             if !is_congested(&self.connection, cx) {
-                has_moved |= link.receive(cx)?;
+                let has_received = link.receive(cx)?;
+                if has_received && link.relayed > 0 && !self.connection.has_unsent() {
+                    self.connection.progressed = cx.now.instant;
+                }
+                has_moved |= has_received;
             } else if link.transport.as_ref().is_some_and(|it| it.is_readable) {
                 link.heard = cx.now.instant;
             }
