@@ -138,10 +138,11 @@ fn a_write_waits_for_one_on_another_store_and_is_dropped_if_that_outcome_is_unkn
     let router = Router::new(&mounts);
     let mut client = router.client();
     client.must(set("/b", ""));
+    client.must(create("/x", "", 0));
 
     two.server.signal(Signal::STOP);
     let before = router.server.figure("packets_received");
-    client.send([set("/b", "first"), create("/second", "", 0)]).unwrap();
+    client.send([set("/b", "first"), set("/x", "second")]).unwrap();
     eventually("the first has been passed on", || {
         router.server.figure("packets_received") > before
     });
@@ -149,7 +150,7 @@ fn a_write_waits_for_one_on_another_store_and_is_dropped_if_that_outcome_is_unkn
     two.kill();
 
     assert!(client.is_disconnected());
-    assert_eq!(one.client().call(get("/second")).error, NO_NODE);
+    assert_eq!(one.client().call(get("/x")).first(), b"");
 }
 
 #[test]
