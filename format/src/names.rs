@@ -42,6 +42,8 @@ pub enum FileName {
     Member,
     /// The secret of the admin port, there too.
     Token,
+    /// Where the admin port is, there too.
+    AdminAddress,
     /// The record of a promotion, there too.
     Promotion,
     /// What makes it a backup, or a part of one, there too.
@@ -90,6 +92,7 @@ impl fmt::Display for FileName {
             Self::Backup => f.write_str("treering-backup"),
             Self::Member => f.write_str("member"),
             Self::Token => f.write_str("admin-token"),
+            Self::AdminAddress => f.write_str("admin-address"),
             Self::Promotion => f.write_str("promoted"),
         }
     }

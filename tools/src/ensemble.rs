@@ -94,6 +94,7 @@ impl Args {
         };
         let home = home.display().to_string().replace('\\', "\\\\").replace('\n', "\\n");
         let members: String = (1..=self.members).map(line).collect();
-        format!("dataDir={home}\nreconfigEnabled=true\n4lw.commands.whitelist=*\n{members}")
+        let settings = "reconfigEnabled=true\n4lw.commands.whitelist=*\nadmin.serverPort=0";
+        format!("dataDir={home}\n{settings}\n{members}")
     }
 }

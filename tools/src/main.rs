@@ -1,5 +1,6 @@
 //! The `treering` command: a thin shell over the engine, with one module for each subcommand.
 
+mod admin;
 mod backup;
 mod diff;
 mod dump;
@@ -51,6 +52,7 @@ struct Cli {
 enum Command {
     Serve(serve::Args),
     Route(route::Args),
+    Admin(admin::Args),
     Ensemble(ensemble::Args),
     Status(status::Args),
     Reconfig(reconfig::Args),
@@ -74,6 +76,7 @@ fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Serve(args) => serve::run(args),
         Command::Route(args) => route::run(args),
+        Command::Admin(args) => admin::run(args),
         Command::Ensemble(args) => ensemble::run(&args),
         Command::Status(args) => status::run(&args),
         Command::Reconfig(args) => reconfig::run(&args),

@@ -22,12 +22,8 @@ const RESERVED_FILES: u64 = 256;
 /// Serve ZooKeeper's clients, until SIGTERM or Ctrl-C
 #[derive(clap::Args)]
 pub struct Args {
-    /// A ZooKeeper configuration file
-    #[arg(long, value_name = "zoo.cfg")]
-    config: Option<PathBuf>,
-    /// Where to keep the data [default: ./data]
-    #[arg(long, value_name = "DIR")]
-    data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    site: Site,
     /// Where to take clients [default: 127.0.0.1:2181]
     #[arg(long, value_name = "HOST:PORT")]
     listen: Option<Listen>,
@@ -44,20 +40,33 @@ pub struct Args {
     check: bool,
 }
 
+/// Which server is meant.
+#[derive(clap::Args)]
+pub struct Site {
+    /// A ZooKeeper configuration file
+    #[arg(long, value_name = "zoo.cfg")]
+    config: Option<PathBuf>,
+    /// Where the data is kept [default: ./data]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+}
+
+impl Site {
+    pub fn config(self) -> Result<Config> {
+        let Some(file) = &self.config else {
+            let mut config = Config::default();
+            config.data_dir = self.data_dir.unwrap_or(config.data_dir);
+            return Ok(config);
+        };
+        let (config, remarks) = read_config(file, self.data_dir)?;
+        remarks.iter().for_each(|remark| tracing::warn!("{}: {remark}", file.display()));
+        config
+    }
+}
+
 pub fn run(args: Args) -> Result {
     crate::report_from(tracing::Level::INFO);
-    let mut config = match &args.config {
-        Some(file) => {
-            let (config, remarks) = read_config(file, args.data_dir)?;
-            remarks.iter().for_each(|remark| tracing::warn!("{}: {remark}", file.display()));
-            config?
-        }
-        None => {
-            let mut config = Config::default();
-            config.data_dir = args.data_dir.unwrap_or(config.data_dir);
-            config
-        }
-    };
+    let mut config = args.site.config()?;
     config.listen = args.listen.or(config.listen);
     config.standby.of = args.standby_of.or(config.standby.of);
     config.standby.turns_away_writers |= args.turn_away_writers;

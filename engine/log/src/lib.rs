@@ -24,6 +24,7 @@
 pub mod disk;
 mod error;
 mod log;
+mod meters;
 mod options;
 mod platform;
 mod progress;
@@ -33,6 +34,7 @@ mod write;
 
 pub use error::{Damage, Error, Result};
 pub use log::Log;
+pub use meters::{Histogram, Meters};
 pub use options::Options;
 pub use platform::{Executor, Job, Platform, Worker};
 pub use progress::Pending;

@@ -49,6 +49,12 @@ pub enum Error {
     Token { path: PathBuf, cause: &'static str },
     #[error("cannot make the socket for commands in {}: {cause}", dir.display())]
     Control { dir: PathBuf, cause: io::Error },
+    #[error(
+        "no server with an admin port has run in {}; give its --data-dir or its --config", .0.display()
+    )]
+    NoAdminPort(PathBuf),
+    #[error("cannot ask the server of {}: {cause}", dir.display())]
+    Admin { dir: PathBuf, cause: crate::CallError },
     #[error("a member of a cluster cannot be a standby")]
     MemberAsStandby,
     #[error("cannot be a standby of {place}: {cause}")]

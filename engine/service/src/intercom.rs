@@ -2,6 +2,7 @@
 
 use std::sync::mpsc::{Receiver, Sender, channel};
 
+use tokio::sync::oneshot;
 use treering_store::log::disk::Bell;
 
 use crate::station::Station;
@@ -35,19 +36,37 @@ impl Intercom {
         (Self { orders, bell }, taken)
     }
 
-    /// Gives the order that `make` makes, and waits for what is sent back, if anything is.
-    pub fn ask<T>(&self, make: impl FnOnce(Sender<T>) -> Order) -> Result<Option<T>, Gone> {
-        let (sender, answer) = channel();
-        self.orders.send(make(sender)).map_err(|_| Gone)?;
-        self.bell.ring();
-        Ok(answer.recv().ok())
+    fn give(&self, order: Order) -> Result<(), Gone> {
+        self.orders.send(order).map(|()| self.bell.ring()).map_err(|_| Gone)
     }
 
-    /// Runs `job` between two turns. `None` while there is no store.
+    /// Gives the order that `make` makes, and waits for its outcome.
+    pub fn order(&self, make: fn(Outcome) -> Order) -> Result<Result<String, String>, Gone> {
+        let (sender, outcome) = channel();
+        self.give(make(sender))?;
+        outcome.recv().map_err(|_| Gone)
+    }
+
+    /// Has `job` run between two turns. There is no answer while there is no store.
+    pub fn send<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Station) -> T + Send + 'static,
+    ) -> Result<oneshot::Receiver<T>, Gone> {
+        let (sender, answer) = oneshot::channel();
+        self.give(Order::Call(Box::new(move |station| {
+            // Those who gave up on a stuck loop do not cost it more once it moves again.
+            if !sender.is_closed() {
+                let _ = sender.send(job(station));
+            }
+        })))?;
+        Ok(answer)
+    }
+
+    /// Like [`send`](Self::send), and blocks for the answer.
     pub fn call<T: Send + 'static>(
         &self,
         job: impl FnOnce(&mut Station) -> T + Send + 'static,
     ) -> Result<Option<T>, Gone> {
-        self.ask(|answer| Order::Call(Box::new(move |station| _ = answer.send(job(station)))))
+        Ok(self.send(job)?.blocking_recv().ok())
     }
 }

@@ -12,6 +12,7 @@ mod error;
 mod excuse;
 mod intercom;
 mod listener;
+mod monitor;
 mod pace;
 mod ports;
 mod quorum;
@@ -23,7 +24,7 @@ mod stats;
 mod tls;
 mod words;
 
-pub use admin::{CallError, Token};
+pub use admin::{CallError, LocalAdmin, Token};
 pub use config::{AdminPort, Config, ConfigError, Listen, Place, Remark, Standby};
 pub use error::Error;
 use error::Result;

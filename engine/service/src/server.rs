@@ -1,6 +1,6 @@
 //! Starting, running and stopping.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
@@ -10,9 +10,7 @@ use treering_store::log::disk::Bell;
 use treering_store::offline::{State, backup, zookeeper};
 use treering_store::tree::Tree;
 
-use crate::config::Ensemble;
 use crate::excuse::excuse;
-use crate::listener::Bound;
 use crate::ports::Ports;
 use crate::standby::Duty;
 use crate::station::Station;
@@ -28,8 +26,7 @@ pub struct Server {
 enum Role {
     /// Or a standby.
     Standalone(Box<Duty>),
-    /// With the port for the other members.
-    Member(Box<(Config, Ensemble)>, TcpListener),
+    Member(Box<quorum::Membership>),
 }
 
 /// Stops a [`Server`] from another thread.
@@ -70,8 +67,7 @@ impl Server {
         take_over_zookeeper_files(&config)?;
         let role = match config.ensemble.clone() {
             Some(ensemble) => {
-                let links = Bound::new(&mut ensemble.listen())?.listen()?;
-                Role::Member((config, ensemble).into(), links)
+                Role::Member(quorum::Membership::new(config, ensemble, &stopper)?.into())
             }
             None => Role::Standalone(Duty::start(config, stopper.bell.clone())?.into()),
         };
@@ -97,7 +93,10 @@ impl Server {
 
     /// Where its admin port is, if it has one.
     pub fn admin_address(&self) -> Option<SocketAddr> {
-        self.duty()?.admin.address
+        match &self.role {
+            Role::Standalone(duty) => duty.admin.address,
+            Role::Member(membership) => membership.admin.address,
+        }
     }
 
     fn duty(&self) -> Option<&Duty> {
@@ -113,9 +112,7 @@ impl Server {
     pub fn run(self) -> Result<()> {
         match self.role {
             Role::Standalone(duty) => run_alone(*duty, self.ports, &self.stopper),
-            Role::Member(own, links) => {
-                quorum::run((&own.0, &own.1), self.ports, &links, &self.stopper)
-            }
+            Role::Member(membership) => membership.run(self.ports, &self.stopper),
         }
     }
 }

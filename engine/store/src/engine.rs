@@ -12,7 +12,7 @@ use std::time::Instant;
 use treering_format::Malformed;
 use treering_format::snapshot::{Framed, Scope};
 use treering_log::disk::Bell;
-use treering_log::{LogId, Record, Writer};
+use treering_log::{Histogram, LogId, Record, Writer};
 
 use crate::foresight::Foresight;
 use crate::recover::{Opened, open};
@@ -44,6 +44,7 @@ pub struct Engine<M: StateMachine> {
     backlog: usize,
     applied: LogId,
     proposed: u64,
+    entry_transactions: Histogram,
     /// The size of a transaction that was decided and could not be logged.
     oversized: Option<usize>,
     /// As a manifest has it.
@@ -73,6 +74,7 @@ impl<M: StateMachine> Engine<M> {
             backlog: 0,
             applied: rebuilt.last,
             proposed: 0,
+            entry_transactions: Histogram::default(),
             oversized: None,
             membership: rebuilt.membership,
             replica: None,
@@ -94,6 +96,11 @@ impl<M: StateMachine> Engine<M> {
     /// How many transactions have been proposed since the store was opened.
     pub fn proposed(&self) -> u64 {
         self.proposed
+    }
+
+    /// How many transactions each entry has had, of those applied since the store was opened.
+    pub fn entry_transactions(&self) -> &Histogram {
+        &self.entry_transactions
     }
 
     /// The log underneath.
@@ -252,6 +259,7 @@ impl<M: StateMachine> Engine<M> {
             self.applied.index = index;
             self.backlog -= entry.len();
             self.snapshotter.note_applied(entry.len() as u64, count);
+            self.entry_transactions.note(count);
             if self.spare_buffers.len() < SPARE_BUFFERS && entry.capacity() <= 4 * ENTRY_BYTES {
                 entry.clear();
                 self.spare_buffers.push(entry);

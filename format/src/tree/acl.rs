@@ -118,6 +118,17 @@ impl<'a> Acl<'a> {
         let mut reader = Reader::new(self.in_full());
         (0..reader.int().unwrap_or(0)).map_while(move |_| Grant::read(&mut reader).ok())
     }
+
+    /// Appends it as ZooKeeper's shell takes it, such as `world:anyone:r,digest:user:x:cdrwa`.
+    pub fn spell(&self, shows_secrets: bool, text: &mut Vec<u8>) {
+        for (place, grant) in self.grants().enumerate() {
+            let id = if shows_secrets { grant.id.into() } else { grant.public_id() };
+            text.extend((place > 0).then_some(b','));
+            text.extend([grant.scheme, b":", &id, b":"].into_iter().flatten());
+            let letters = [(4, b'c'), (8, b'd'), (1, b'r'), (2, b'w'), (16, b'a')].into_iter();
+            text.extend(letters.filter(|(bit, _)| grant.permissions.0 & bit != 0).map(|(_, c)| c));
+        }
+    }
 }
 
 impl<'de: 'a, 'a, Context> BorrowDecode<'de, Context> for Acl<'a> {

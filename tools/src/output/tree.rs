@@ -16,22 +16,14 @@ pub struct Secrets {
 }
 
 impl Secrets {
-    /// An ACL as ZooKeeper's shell takes it, such as `world:anyone:r,digest:user:x:cdrwa`.
+    /// An ACL as ZooKeeper's shell takes it.
     #[inline]
     pub fn acl<'a>(self, acl: Acl<'_>, text: &'a mut Vec<u8>) -> Field<'a> {
         if acl.is_open() {
             return ("acl", Text(b"world:anyone:cdrwa"));
         }
         text.clear();
-        for grant in acl.grants() {
-            if !text.is_empty() {
-                text.push(b',');
-            }
-            let id = if self.show_secrets { grant.id.into() } else { grant.public_id() };
-            text.extend([grant.scheme, b":", &id, b":"].into_iter().flatten());
-            let letters = [(4, b'c'), (8, b'd'), (1, b'r'), (2, b'w'), (16, b'a')].into_iter();
-            text.extend(letters.filter(|(bit, _)| grant.permissions.0 & bit != 0).map(|(_, c)| c));
-        }
+        acl.spell(self.show_secrets, text);
         ("acl", Text(text))
     }
 

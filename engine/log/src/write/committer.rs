@@ -18,7 +18,7 @@ use super::chain::{Chain, Fit};
 use super::stage::{Batch, Pool, Stage};
 use crate::disk::{Queue, Write};
 use crate::progress::Progress;
-use crate::{Error, Options, Result};
+use crate::{Error, Meters, Options, Result};
 
 /// A log that has been idle this long writes a mark to vouch for its last batch.
 pub(crate) const MARK_DELAY: Duration = Duration::from_millis(2);
@@ -37,8 +37,8 @@ pub(crate) struct Committer {
     pool: Pool,
     /// Batches that have left the stage, but wait for a new segment.
     blocked: VecDeque<Batch>,
-    /// The state after each outstanding write, and whether that write has finished.
-    in_flight: VecDeque<(LogState, bool)>,
+    /// The state after each outstanding write, and when that began unless it has finished.
+    in_flight: VecDeque<(LogState, Option<Instant>)>,
     /// The tag of the oldest outstanding write.
     first_tag: u64,
     placed: LogState,
@@ -51,6 +51,7 @@ pub(crate) struct Committer {
     /// When to look for a fence even if nothing is committed, or `None` if one is ignored.
     fence_due: Option<Instant>,
     failure: Option<Error>,
+    pub meters: Meters,
     pub progress: Arc<Progress>,
 }
 
@@ -78,6 +79,7 @@ impl Committer {
             durable: state,
             retry_at: None,
             failure: None,
+            meters: Meters::default(),
             progress,
         }
     }
@@ -120,11 +122,12 @@ impl Committer {
                 if write.done < write.buffer.len() {
                     this.submit(write)?;
                 } else {
-                    this.in_flight[(write.tag - this.first_tag) as usize].1 = true;
+                    let began = this.in_flight[(write.tag - this.first_tag) as usize].1.take();
+                    this.note_synced(began.unwrap_or(now));
                     this.pool.give(write.buffer);
                 }
             }
-            let finished = this.in_flight.iter().take_while(|(_, is_done)| *is_done).count();
+            let finished = this.in_flight.iter().take_while(|(_, began)| began.is_none()).count();
             this.first_tag += finished as u64;
             let newest = this.in_flight.drain(..finished).next_back();
             match newest {
@@ -172,9 +175,10 @@ impl Committer {
     pub fn write_now(&mut self, batch: Batch, now: Instant) -> Result<()> {
         self.guarded(|this| {
             if let Some(batch) = this.make_room(batch, now)? {
-                let write = this.place(batch, now);
+                let (write, began) = (this.place(batch, now), this.chain.now());
                 this.chain.file().write(&write.buffer, write.offset)?;
                 this.chain.file().sync()?;
+                this.note_synced(began);
                 this.pool.give(write.buffer);
                 this.commit(this.placed, now)?;
             }
@@ -266,6 +270,9 @@ impl Committer {
     }
 
     fn place(&mut self, batch: Batch, now: Instant) -> Write {
+        if !batch.payload().is_empty() {
+            self.meters.batch_bytes.note(batch.payload().len() as u64);
+        }
         (self.placed, self.vouched) = (batch.after, self.durable.records);
         let (offset, buffer) = self.chain.place(batch, self.vouched, now);
         let tag = self.first_tag + self.in_flight.len() as u64;
@@ -274,12 +281,17 @@ impl Committer {
 
     fn send(&mut self, batch: Batch, now: Instant) -> Result<()> {
         let write = self.place(batch, now);
-        self.in_flight.push_back((self.placed, false));
+        self.in_flight.push_back((self.placed, Some(self.chain.now())));
         self.submit(write)
     }
 
     fn submit(&mut self, write: Write) -> Result<()> {
         self.queue.submit(write).map_err(Error::io("write", &self.chain.file().path))
+    }
+
+    fn note_synced(&mut self, began: Instant) {
+        let took = self.chain.now().saturating_duration_since(began);
+        self.meters.sync_micros.note(took.as_micros() as u64);
     }
 
     fn commit(&mut self, state: LogState, now: Instant) -> Result<()> {

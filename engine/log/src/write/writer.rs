@@ -7,7 +7,7 @@ use treering_format::log::{Identity, LogState, Record};
 use super::committer::Committer;
 use super::stage::Stage;
 use crate::disk::{Bell, Directory};
-use crate::{Position, Result, Tailer};
+use crate::{Meters, Position, Result, Tailer};
 
 /// A log for an event loop. [`Recovery::finish`](crate::Recovery::finish) makes one.
 ///
@@ -115,6 +115,11 @@ impl Writer {
     /// Where the log is.
     pub fn directory(&self) -> &Directory {
         self.committer.chain.dir()
+    }
+
+    /// How its writes have gone.
+    pub fn meters(&self) -> &Meters {
+        &self.committer.meters
     }
 
     /// Says whether writes go through io_uring or, with the reason, the plain way.

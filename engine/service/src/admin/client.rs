@@ -101,7 +101,10 @@ impl Client {
                     None => open(socket).await,
                 };
                 let request = request.header(header::HOST, format!("{host}:{port}"));
-                (request.header(header::AUTHORIZATION, token.header()), sender)
+                (
+                    request.header(header::AUTHORIZATION, format!("Bearer {}", token.expose())),
+                    sender,
+                )
             }
         };
         let request = request.body(body).map_err(io::Error::other)?;

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
-use axum::middleware::{Next, from_fn_with_state};
+use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Router};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -32,8 +32,13 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// The first byte of a TLS connection.
 const HANDSHAKE: u8 = 0x16;
 
-pub(super) async fn serve_port(listener: TcpListener, token: Token, routes: Router) {
-    let routes = routes.route_layer(from_fn_with_state(token.clone(), require_token));
+/// Whether a request came with the token.
+#[derive(Clone, Copy)]
+pub(crate) struct HasToken(pub bool);
+
+pub(super) async fn serve_port(listener: TcpListener, token: Token, open: Router, guarded: Router) {
+    let routes = open.merge(guarded.route_layer(from_fn(require_token)));
+    let routes = routes.layer(from_fn_with_state(token.clone(), look_for_token));
     let tls = Arc::new(LazyLock::new(move || TlsAcceptor::from(token.tls().server)));
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(place) = places.clone().acquire_owned().await {
@@ -73,16 +78,31 @@ pub(super) async fn serve_socket(listener: UnixListener, routes: Router) {
 
 async fn converse(socket: impl AsyncRead + AsyncWrite + Unpin, routes: Router) -> io::Result<()> {
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(PATIENCE);
+    // There are few places, so nobody keeps one between requests.
+    http.keep_alive(false).timer(TokioTimer::new()).header_read_timeout(PATIENCE);
     let served = http.serve_connection(TokioIo::new(socket), TowerToHyperService::new(routes));
     served.await.map_err(io::Error::other)
 }
 
-async fn require_token(State(token): State<Token>, request: Request, next: Next) -> Response {
+async fn look_for_token(State(token): State<Token>, mut request: Request, next: Next) -> Response {
     let shown = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-    if shown.is_some_and(|shown| token.is_in(shown)) {
-        return next.run(request).await;
-    }
+    let has_token = HasToken(shown.is_some_and(|shown| token.is_in(shown)));
+    request.extensions_mut().insert(has_token);
+    let headers =
+        [(header::X_CONTENT_TYPE_OPTIONS, "nosniff"), (header::CACHE_CONTROL, "no-store")];
+    (headers, next.run(request).await).into_response()
+}
+
+async fn require_token(
+    Extension(HasToken(has_it)): Extension<HasToken>,
+    request: Request,
+    next: Next,
+) -> Response {
+    if has_it { next.run(request).await } else { refusal() }
+}
+
+/// The answer to a request that lacks the token.
+pub(crate) fn refusal() -> Response {
     let why = "this needs the token that is in the server's data directory, in admin-token\n";
     (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], why).into_response()
 }

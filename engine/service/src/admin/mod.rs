@@ -1,25 +1,32 @@
 //! The operator's way in: HTTP on the admin port and on a socket in the data directory.
 //!
-//! It has a thread of its own, and reaches the tree only through the [`Intercom`](crate::intercom::Intercom).
+//! It has a thread of its own, and reaches the tree only through the [`Intercom`].
 
 mod client;
 mod door;
+mod local;
 mod pieces;
 mod token;
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 
 use axum::Router;
 use tokio::runtime;
 use tokio::sync::oneshot;
+use treering_format::names::FileName;
+use treering_store::log::disk::Access;
 
 pub use client::CallError;
 pub(crate) use client::{Client, Target};
+pub(crate) use door::{HasToken, refusal};
+pub use local::LocalAdmin;
 pub(crate) use pieces::{Pieces, read_pieces, send_pieces};
 pub use token::Token;
 
+use crate::intercom::Intercom;
 use crate::listener::Bound;
+use crate::monitor::Lookout;
 use crate::{Config, Error, Result};
 use door::ControlSocket;
 
@@ -31,15 +38,26 @@ pub(crate) struct Admin {
 }
 
 impl Admin {
-    /// Serves `on_port` to those who have the token, and any `on_socket` to the server's own user.
-    pub fn start(config: &Config, on_port: Router, on_socket: Option<Router>) -> Result<Self> {
+    /// Besides the monitor's routes, serves `on_port` to those who have the token, and any
+    /// `on_socket` to the server's own user.
+    pub fn start(
+        config: &Config,
+        intercom: Intercom,
+        on_port: Router,
+        on_socket: Option<Router>,
+    ) -> Result<Self> {
         let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
         let entered = runtime.enter();
         let port = open_port(config)?;
         let address = port.as_ref().map(|(listener, _)| listener.local_addr()).transpose()?;
         if let Some((listener, token)) = port {
             let listener = tokio::net::TcpListener::from_std(listener)?;
-            runtime.spawn(door::serve_port(listener, token, on_port));
+            let lookout = Lookout::new(config, intercom);
+            let guarded = on_port.merge(lookout.guarded_routes());
+            runtime.spawn(door::serve_port(listener, token, lookout.open_routes(), guarded));
+        }
+        if let Err(error) = publish(config, address) {
+            tracing::info!("`treering admin` will not find the admin port: {error}");
         }
         let serve_socket = |dir: &Path, routes| {
             let (socket, listener) = ControlSocket::bind(dir)
@@ -59,6 +77,18 @@ impl Admin {
         }
         Ok(Self { address, _socket: socket, _open: open })
     }
+}
+
+/// Leaves the address in the data directory. It counts only while the server runs, so it is not synced.
+fn publish(config: &Config, address: Option<SocketAddr>) -> Result<()> {
+    let dir = config.store.log.platform.directory(&config.data_dir);
+    let Some(mut address) = address else { return Ok(dir.remove(FileName::AdminAddress)?) };
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    Ok(dir
+        .open(FileName::AdminAddress, Access::Create)?
+        .write(format!("{address}\n").as_bytes(), 0)?)
 }
 
 /// A server that was not asked for this port does without it rather than not start.

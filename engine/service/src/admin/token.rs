@@ -37,9 +37,8 @@ impl Token {
         token.map_err(|cause| Error::Token { path: path.into(), cause })
     }
 
-    /// As an `Authorization` header has it.
-    pub(super) fn header(&self) -> String {
-        format!("Bearer {}", self.0)
+    pub(super) fn expose(&self) -> &str {
+        &self.0
     }
 
     pub(super) fn is_in(&self, header: &str) -> bool {

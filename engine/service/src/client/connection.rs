@@ -145,6 +145,10 @@ impl Connection {
         self.held.len() + self.unanswered
     }
 
+    pub fn is_secure(&self) -> bool {
+        self.transport.is_secure()
+    }
+
     #[inline]
     pub(crate) fn hold(&mut self, held: Held) {
         self.held_weight += held.weight;

@@ -17,6 +17,7 @@ mod pressure;
 mod read;
 mod release;
 mod service;
+mod survey;
 mod transport;
 mod uplink;
 mod weight;

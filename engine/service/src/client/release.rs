@@ -151,7 +151,11 @@ impl Clients {
             connection.held.pop_front();
             connection.held_weight -= weight;
             held_bytes.consume(len);
-            self.stats.note_answered(connection, now.saturating_duration_since(since));
+            let waited = now.saturating_duration_since(since);
+            self.stats.note_answered(connection, waited);
+            if zxid > Some(0) {
+                self.stats.commit_micros.note(waited.as_micros() as u64);
+            }
         }
         connection.held_bytes = held_bytes;
         self.note_output(id, now);

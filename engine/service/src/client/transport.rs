@@ -64,6 +64,10 @@ impl Transport {
         }
     }
 
+    pub fn is_secure(&self) -> bool {
+        self.tls.is_some()
+    }
+
     /// The buffer that [`receive`](Self::receive) needs in order to read `limit` bytes.
     pub(crate) const fn room_for(limit: usize) -> usize {
         2 * limit + TLS_CARRY

@@ -10,7 +10,7 @@ use super::settings::{Settings, assign};
 use super::{Config, Listen, is_loopback, unbracket};
 use crate::Token;
 
-/// The admin port, on which standbys are served.
+/// The port for metrics, the status page, standbys and backups.
 #[derive(Clone)]
 pub struct AdminPort {
     /// The default is 127.0.0.1:8080.
@@ -93,8 +93,7 @@ impl fmt::Display for Place {
 
 impl Config {
     pub(super) fn read_admin(&mut self, settings: &mut Settings) {
-        // A member has no admin port, so there these keys have no effect.
-        if self.ensemble.is_some() || settings.switch("admin.enableServer") == Some(false) {
+        if settings.switch("admin.enableServer") == Some(false) {
             return self.admin = None;
         }
         let host = settings.name("admin.serverAddress").map(|host| unbracket(&host.value).into());

@@ -29,4 +29,4 @@ mod types;
 pub use admin::Cluster;
 pub use link::LinkError;
 use node::Node;
-pub(crate) use run::run;
+pub(crate) use run::Membership;

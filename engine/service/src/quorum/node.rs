@@ -5,11 +5,11 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
-use openraft::{RaftMetrics, SnapshotPolicy};
+use openraft::{Instant as _, RaftMetrics, SnapshotPolicy};
 use tokio::sync::Mutex;
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
-use treering_format::quorum::{MemberId, Request, Roster};
+use treering_format::quorum::{Member, MemberId, Request, Roster};
 
 use super::formation;
 use super::home::Home;
@@ -21,6 +21,7 @@ use super::shared::{Shared, State, Times};
 use super::types::{Raft, Types, our_id, our_roster};
 use crate::client::Service;
 use crate::station::Station;
+use crate::stats::KnownMember;
 use crate::{Config, Error, Result};
 
 /// Clones share it.
@@ -140,7 +141,9 @@ impl Node {
                 }
                 known = roster;
             }
+            let members = self.describe_members(&known);
             let newest = self.shared.change(|state| {
+                state.station.clients.stats.members = members;
                 state.station.clients.is_voter =
                     known.voters.iter().any(|voters| voters.contains(&self.id));
                 obsolete = state.engine_mut().take_obsolete().map_or(obsolete, |last| last.index);
@@ -168,6 +171,27 @@ impl Node {
             }
             sleep(self.shared.times.heartbeat).await;
         }
+    }
+
+    fn describe_members(&self, roster: &Roster) -> Vec<KnownMember> {
+        self.metrics(|metrics| {
+            let describe = |(id, member): (&MemberId, &Member)| {
+                let matched = metrics.replication.as_ref().and_then(|all| all.get(id));
+                let last = our_id(metrics.last_applied).index;
+                let answered = metrics.heartbeat.as_ref().and_then(|all| all.get(id));
+                let silence = answered.map(|at| at.map_or(Duration::MAX, |at| at.elapsed()));
+                KnownMember {
+                    number: id.number,
+                    member: member.clone(),
+                    is_voter: roster.voters.iter().any(|voters| voters.contains(id)),
+                    is_leader: metrics.current_leader == Some(*id),
+                    entries_behind: matched
+                        .map(|&matched| last.saturating_sub(our_id(matched).index)),
+                    is_silent: *id != self.id && silence > Some(self.shared.times.election),
+                }
+            };
+            roster.members.iter().map(describe).collect()
+        })
     }
 
     fn compare_with_config(&self, roster: &Roster) {

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::pin::pin;
+use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use mio::Registry;
@@ -15,69 +16,97 @@ use super::home::Home;
 use super::links::Links;
 use super::network::Tcp;
 use super::shared::{Shared, Times};
+use crate::admin::Admin;
 use crate::config::Ensemble;
 use crate::excuse::excuse;
+use crate::intercom::{Intercom, Order};
+use crate::listener::Bound;
 use crate::ports::Ports;
+use crate::standby::for_readers;
 use crate::{Config, Error, Result, Stopper};
 
-/// Serves until it is stopped. Damage that comes to light meanwhile is repaired as at a start.
-pub(crate) fn run(
-    (config, ensemble): (&Config, &Ensemble),
-    mut ports: Ports,
-    listener: &std::net::TcpListener,
-    stopper: &Stopper,
-) -> Result<()> {
-    let (mut home, mut damage) = (Home::open(config, ensemble.my_id)?, None);
-    loop {
-        // Dropping these ends every task, and with them their hold on the store.
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let lived = LocalSet::new().block_on(&runtime, async {
-            let network = Tcp(Some(TcpListener::from_std(listener.try_clone()?)?));
-            let links = Links::new(network, ensemble.clone(), Times::new(config.timing.tick));
-            let ready = ports.readiness()?;
-            let node = tokio::select! {
-                started = Node::start(config, &mut home, links, damage.take()) => started?,
-                stopped = excuse(&mut ports, &ready, || stopper.is_stopped()) => return stopped.map(|()| None),
-            };
-            Ok(serve(&node, &mut ports, &ready, stopper).await.err())
-        });
-        match lived? {
-            Some(error) if error.is_damage() => damage = Some(error),
-            ended => return ended.map_or(Ok(()), Err),
-        }
-    }
+/// A member that has its ports, and has yet to run.
+pub(crate) struct Membership {
+    config: Config,
+    ensemble: Ensemble,
+    /// For the other members.
+    listener: std::net::TcpListener,
+    pub admin: Admin,
+    orders: Receiver<Order>,
 }
 
-async fn serve(
-    node: &Node,
-    ports: &mut Ports,
-    ready: &AsyncFd<Registry>,
-    stopper: &Stopper,
-) -> Result<()> {
-    node.shared.read(|state| ports.hear(state.engine().bell()))?;
-    let leave = async {
-        node.shared.until(|_| stopper.is_stopped()).await;
-        node.leave().await;
-    };
-    let turns = async {
-        let Err(error) = take_turns(&node.shared, ports, ready).await;
-        error
-    };
-    tokio::select! {
-        biased;
-        error = turns => Err(error),
-        () = leave => node.shared.change(|state| state.station.drain()),
+impl Membership {
+    pub fn new(config: Config, ensemble: Ensemble, stopper: &Stopper) -> Result<Self> {
+        let listener = Bound::new(&mut ensemble.listen())?.listen()?;
+        let (intercom, orders) = Intercom::new(stopper.bell().clone());
+        let admin = Admin::start(&config, intercom, for_readers(&config), None)?;
+        Ok(Self { config, ensemble, listener, admin, orders })
+    }
+
+    /// Serves until it is stopped. Damage that comes to light meanwhile is repaired as at a start.
+    pub fn run(&self, mut ports: Ports, stopper: &Stopper) -> Result<()> {
+        let Self { config, ensemble, listener, orders, .. } = self;
+        let (mut home, mut damage) = (Home::open(config, ensemble.my_id)?, None);
+        let is_stopped = || {
+            orders.try_iter().for_each(drop);
+            stopper.is_stopped()
+        };
+        loop {
+            // Dropping these ends every task, and with them their hold on the store.
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            let lived = LocalSet::new().block_on(&runtime, async {
+                let network = Tcp(Some(TcpListener::from_std(listener.try_clone()?)?));
+                let links = Links::new(network, ensemble.clone(), Times::new(config.timing.tick));
+                let ready = ports.readiness()?;
+                let node = tokio::select! {
+                    started = Node::start(config, &mut home, links, damage.take()) => started?,
+                    stopped = excuse(&mut ports, &ready, is_stopped) => return stopped.map(|()| None),
+                };
+                Ok(self.serve(&node, &mut ports, &ready, stopper).await.err())
+            });
+            match lived? {
+                Some(error) if error.is_damage() => damage = Some(error),
+                ended => return ended.map_or(Ok(()), Err),
+            }
+        }
+    }
+
+    async fn serve(
+        &self,
+        node: &Node,
+        ports: &mut Ports,
+        ready: &AsyncFd<Registry>,
+        stopper: &Stopper,
+    ) -> Result<()> {
+        node.shared.read(|state| ports.hear(state.engine().bell()))?;
+        let leave = async {
+            node.shared.until(|_| stopper.is_stopped()).await;
+            node.leave().await;
+        };
+        let turns = async {
+            let Err(error) = take_turns(&node.shared, &self.orders, ports, ready).await;
+            error
+        };
+        tokio::select! {
+            biased;
+            error = turns => Err(error),
+            () = leave => node.shared.change(|state| state.station.drain()),
+        }
     }
 }
 
 async fn take_turns(
     shared: &Shared,
+    orders: &Receiver<Order>,
     ports: &mut Ports,
     ready: &AsyncFd<Registry>,
 ) -> Result<Infallible, Error> {
     let (mut alarm, mut has_events) = (pin!(sleep_until(Instant::now().into())), true);
     ports.accept_at = Some(Instant::now());
     loop {
+        while let Ok(Order::Call(job)) = orders.try_recv() {
+            shared.change(|state| job(&mut state.station));
+        }
         has_events = has_events && ports.wait(Some(Duration::ZERO))? && ports.may_have_more();
         let deadline = shared.turn(|clients, now| _ = ports.dispatch(clients, now))?;
         let now = Instant::now();

@@ -75,7 +75,8 @@ impl Duty {
         }
         let host = Host { own, intercom };
         let commands = pair.is_some().then(|| routes::for_commands(host.clone()));
-        let admin = Admin::start(&config, routes::for_standbys(host), commands)?;
+        let on_port = routes::for_readers(&config).merge(routes::for_standbys(host.clone()));
+        let admin = Admin::start(&config, host.intercom, on_port, commands)?;
         let mut duty =
             Self { station: None, new_bell: None, admin, config, pair, orders, _desk: desk };
         duty.take_up(station);

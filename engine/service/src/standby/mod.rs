@@ -34,6 +34,7 @@ pub use commands::{Checkpointed, checkpoint, demote, promote};
 pub(crate) use duty::Duty;
 pub use error::StandbyError;
 pub(crate) use lag::Lag;
+pub(crate) use routes::for_readers;
 
 type Result<T, E = StandbyError> = std::result::Result<T, E>;
 

@@ -12,6 +12,7 @@ use treering_format::standby::{Message, Report};
 use super::directory::SharedDirectory;
 use super::source::{Extent, PATIENCE, Pieces, Source};
 use super::{Result, StandbyError};
+use crate::Config;
 use crate::admin::{CallError, read_pieces, send_pieces};
 use crate::intercom::{Intercom, Order, Outcome};
 
@@ -23,11 +24,11 @@ pub(super) struct Host {
 
 type Number = Path<u64>;
 
-/// For the admin port.
-pub(super) fn for_standbys(host: Host) -> Router {
+/// What any server answers on its admin port: all that only reads its files.
+pub(crate) fn for_readers(config: &Config) -> Router {
     let entries = |extent| {
-        get(move |State(host): State<Host>, Path(from): Number| {
-            in_pieces(move || host.own.entries(from, extent))
+        get(move |State(own): State<SharedDirectory>, Path(from): Number| {
+            in_pieces(move || own.entries(from, extent))
         })
     };
     Router::new()
@@ -36,6 +37,12 @@ pub(super) fn for_standbys(host: Host) -> Router {
         .route("/store/committed/{from}", entries(Extent::Committed))
         .route("/store/recovered/{from}", entries(Extent::Recovered))
         .route("/store/snapshots/{index}", get(snapshot))
+        .with_state(SharedDirectory::new(&config.data_dir, &config.store))
+}
+
+/// What one that is not a cluster's member answers there besides.
+pub(super) fn for_standbys(host: Host) -> Router {
+    Router::new()
         .route("/store/reports/{standby}", post(report))
         .route("/store/roll", post(roll))
         .route("/store/checkpoints/{len}", post(hand_in))
@@ -56,16 +63,16 @@ pub(super) fn for_commands(host: Host) -> Router {
         .with_state(host)
 }
 
-async fn describe(State(host): State<Host>) -> Result<Vec<u8>> {
-    blocking(move || Ok(host.own.describe()?.encode())).await
+async fn describe(State(own): State<SharedDirectory>) -> Result<Vec<u8>> {
+    blocking(move || Ok(own.describe()?.encode())).await
 }
 
-async fn look_up(State(host): State<Host>, Path(index): Number) -> Result<Vec<u8>> {
-    blocking(move || Ok(host.own.look_up(index)?.encode())).await
+async fn look_up(State(own): State<SharedDirectory>, Path(index): Number) -> Result<Vec<u8>> {
+    blocking(move || Ok(own.look_up(index)?.encode())).await
 }
 
-async fn snapshot(State(host): State<Host>, Path(index): Number) -> Result<Body> {
-    in_pieces(move || host.own.snapshot(index)).await
+async fn snapshot(State(own): State<SharedDirectory>, Path(index): Number) -> Result<Body> {
+    in_pieces(move || own.snapshot(index)).await
 }
 
 async fn report(State(host): State<Host>, Path(standby): Number, body: Bytes) -> Result<()> {
@@ -101,7 +108,7 @@ async fn cut(State(host): State<Host>, Path((claim, cut)): Path<(u64, u64)>) -> 
 
 impl Host {
     fn order(&self, make: fn(Outcome) -> Order) -> Result<String> {
-        Ok(self.intercom.ask(make)?.ok_or(StandbyError::Stopping)?.map_err(CallError::Refused)?)
+        Ok(self.intercom.order(make)?.map_err(CallError::Refused)?)
     }
 }
 

@@ -12,7 +12,7 @@ use treering_store::tree::Now;
 use super::Answer;
 use crate::client::{Connection, Phase};
 
-impl<'a> Answer<'a> {
+impl Answer<'_> {
     pub(super) fn connections(&mut self, in_full: bool) -> fmt::Result {
         for (_, connection) in &self.clients.connections {
             let Connection { peer, traffic, activity, .. } = connection;
@@ -69,13 +69,14 @@ impl<'a> Answer<'a> {
     }
 
     pub(super) fn watch_summary(&mut self) -> fmt::Result {
-        let (watchers, watches) = (self.watchers().count(), &self.clients.watches);
+        let (watchers, watches) = (self.clients.watchers().count(), &self.clients.watches);
         writeln!(self.out, "{watchers} connections watching {} paths", watches.path_count())?;
         writeln!(self.out, "Total watches:{}", watches.len())
     }
 
     pub(super) fn watches_by_session(&mut self) -> fmt::Result {
-        for (watcher, session) in self.watchers() {
+        let clients = self.clients;
+        for (watcher, session) in clients.watchers() {
             writeln!(self.out, "{session:#x}")?;
             self.list(self.clients.watches.paths_of(watcher))?;
         }
@@ -83,25 +84,13 @@ impl<'a> Answer<'a> {
     }
 
     pub(super) fn watches_by_path(&mut self) -> fmt::Result {
-        let mut sessions = BTreeMap::<_, Vec<_>>::new();
-        for (watcher, session) in self.watchers() {
-            let paths = self.clients.watches.paths_of(watcher);
-            paths.for_each(|path| sessions.entry(path).or_default().push(session));
-        }
-        for (path, sessions) in sessions {
+        let clients = self.clients;
+        for (path, sessions) in clients.sessions_by_watched_path() {
             let Some(path) = self.visible(path) else { continue };
             writeln!(self.out, "{path}")?;
             sessions.iter().try_for_each(|session| writeln!(self.out, "\t{session:#x}"))?;
         }
         writeln!(self.out)
-    }
-
-    /// The connections that have watches, each with its session.
-    fn watchers(&self) -> impl Iterator<Item = (u32, u64)> + use<'a> {
-        let clients = self.clients;
-        let all =
-            clients.connections.iter().map(|(id, connection)| (id as u32, connection.session));
-        all.filter(|&(watcher, _)| clients.watches.bytes_of(watcher) > 0)
     }
 
     fn list<'p>(&mut self, mut paths: impl Iterator<Item = &'p [u8]>) -> fmt::Result {
@@ -120,7 +109,7 @@ impl<'a> Answer<'a> {
     }
 }
 
-fn abbreviate(opcode: Option<i32>) -> &'static str {
+pub(crate) fn abbreviate(opcode: Option<i32>) -> &'static str {
     use opcode::*;
     match opcode {
         None => "SESS",

@@ -10,8 +10,10 @@ use treering_store::tree::Keeper;
 
 use crate::Config;
 use crate::client::Clients;
-use crate::stats::Traffic;
-pub(crate) use server::VERSION;
+pub(crate) use clients::abbreviate;
+pub(crate) use server::{VERSION, environment};
+
+pub(crate) const NOT_SERVING: &str = "This ZooKeeper instance is not currently serving requests\n";
 
 /// Those that can be put on the whitelist.
 pub(crate) const WORDS: [&str; 15] = [
@@ -40,10 +42,8 @@ pub(crate) fn answer(
         return Some(refusal);
     }
     match word {
-        "srst" => clients.stats.traffic = Traffic::default(),
-        "crst" => {
-            clients.connections.iter_mut().for_each(|(_, one)| one.traffic = Traffic::default())
-        }
+        "srst" => clients.reset_traffic(),
+        "crst" => clients.reset_connection_traffic(),
         _ => {}
     }
     let mut out = String::new();
@@ -68,7 +68,7 @@ pub(crate) fn while_not_serving(word: &str) -> &'static str {
     match word {
         "ruok" => "imok",
         "isro" => "null",
-        _ => "This ZooKeeper instance is not currently serving requests\n",
+        _ => NOT_SERVING,
     }
 }
 
@@ -77,8 +77,7 @@ impl Answer<'_> {
         if self.clients.mode().is_none() {
             return self.out.write_str(while_not_serving(word));
         }
-        let is_read_only =
-            self.clients.service().is_read_only() || self.keeper.engine.check_room().is_err();
+        let is_read_only = self.clients.is_read_only(self.keeper);
         match word {
             "conf" => self.conf(),
             "cons" => self.connections(true),

@@ -287,6 +287,7 @@ impl<M: StateMachine> Engine<M> {
                 Entry::TRANSACTIONS => {
                     count = apply_entry(&mut self.machine, &data, Scope::All, &mut on_applied)
                         .map_err(|cause| Error::Unapplicable { index: id.index, cause })?;
+                    self.entry_transactions.note(count);
                 }
                 Entry::ROSTER => self.membership = data.to_vec(),
                 Entry::AUDIT => {
