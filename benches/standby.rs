@@ -31,8 +31,10 @@ fn main() {
         let pair = Pair { sites: [28_080, 28_081].map(Site::new), over_https, nodes };
         pair.sites[0].home.serve().stop();
         let active = pair.start(0);
+        let standby = pair.start(1);
         pair.command(0, "promote");
-        pair.await_level(&pair.start(1), &active);
+        pair.await_level(&standby, &active);
+        standby.stop();
 
         let mut writer = Client::new(&active);
         let parents = (0..nodes.div_ceil(FAMILY)).map(|n| create(&format!("/group-{n}"), "", 0));

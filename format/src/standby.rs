@@ -66,11 +66,13 @@ impl Fence {
     }
 }
 
-/// Lets a promoted standby start as the active with the command line that it had.
+/// Says that a directory took over from another. It counts only while the directory has no fence.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Promotion {
     /// What it was a standby of.
     pub source: String,
+    /// Whether it starts as the active even with that source, which it does until it is demoted.
+    pub is_active: bool,
 }
 
 /// A store at one moment.
@@ -138,7 +140,7 @@ impl Parcel<'_> {
 /// What a standby says of itself.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Report {
-    /// For people: its host and its data directory.
+    /// For people: its host and its port for clients.
     pub name: String,
     /// The last entry that it has applied.
     pub applied: u64,

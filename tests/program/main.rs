@@ -1,8 +1,10 @@
 //! The `treering` binary as its users see it, over loopback and on the command line.
 //!
-//! The tests in `root` need a loop device, and run with `--ignored`.
+//! The tests in `root` need a loop device and those in `status_page` Chromium, so they run with `--ignored`.
 
+mod admin;
 mod backups;
+mod browser;
 mod client;
 mod cluster;
 mod crashes;
@@ -26,5 +28,6 @@ mod routing_sessions;
 mod security;
 mod serving;
 mod standby;
+mod status_page;
 mod tools;
 mod words;

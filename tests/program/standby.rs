@@ -259,6 +259,10 @@ fn a_copy_of_the_actives_directory_becomes_a_standby_and_not_a_second_writer() {
     let (oak, ash) = (Site::new(""), Site::new(""));
     oak.home.serve().stop();
     ash.home.shell(&format!("cp -r {} data", oak.place(Over::Directory)));
+    let out_of_reach = ash.start_beside(&oak, Over::Http);
+    assert!(ash.promote().err.contains("--force"));
+    drop(out_of_reach);
+
     let _active = oak.home.serve();
     ash.follow(&oak, Over::Directory).stop();
 
@@ -476,17 +480,53 @@ fn a_pair_changes_places_again_and_again_under_load() {
 fn a_demoted_server_takes_writes_again_unless_another_has_taken_over() {
     let (oak, ash, elm) = (Site::new(""), Site::new(""), Site::new(""));
     oak.home.serve().stop();
-    let (first, _second) =
-        (oak.start_beside(&elm, Over::Directory), ash.follow(&oak, Over::Directory));
+    let (first, partner) = (oak.start_beside(&elm, Over::Http), elm.follow(&oak, Over::Http));
     oak.must(&["promote", "data"]);
     oak.must(&["demote", "data"]);
     assert_eq!(Client::new(&first).call(create("/node", "", 0)).error, NOT_READ_ONLY);
+
+    drop((first, partner));
+    let first = oak.start_beside(&elm, Over::Http);
+    assert!(first.ask("srvr").contains("Mode: standby"));
     oak.must(&["promote", "data"]);
     Client::new(&first).must(create("/node", "", 0));
 
+    let _second = ash.follow(&oak, Over::Directory);
     oak.must(&["demote", "data"]);
     ash.must(&["promote", "data"]);
     assert_eq!(oak.promote().code, Some(2));
+}
+
+#[test]
+fn neither_emptying_nor_repairing_the_old_active_makes_it_a_writer_again() {
+    let (oak, ash) = (Site::new(""), Site::new(""));
+    oak.home.serve().stop();
+    let (old, new) = (oak.start_beside(&ash, Over::Directory), ash.follow(&oak, Over::Directory));
+    oak.must(&["promote", "data"]);
+    drop(old);
+    ash.must(&["promote", "data"]);
+    Client::new(&new).must(create("/season", "summer", 0));
+
+    fs::write(oak.home.files("log").pop().unwrap(), "rot").unwrap();
+    assert!(oak.home.run(&["repair", "--apply", "data"]).err.contains("a standby has taken over"));
+    oak.home.shell("rm -r data/log data/snapshots");
+    await_value(&oak.follow(&ash, Over::Directory), "/season", "summer");
+}
+
+#[test]
+fn a_source_that_is_put_back_under_a_running_standby_is_refused() {
+    let (oak, ash) = (Site::new(""), Site::new(""));
+    let (active, mut standby) = (oak.home.serve(), ash.follow(&oak, Over::Directory));
+    oak.home.shell("cp -r data old");
+    Client::new(&active).must(create("/season", "spring", 0));
+    await_value(&standby, "/season", "spring");
+    active.stop();
+
+    oak.home.shell("cp old/log/*.seg data/log");
+    let active = oak.home.serve();
+    (0..5).for_each(|_| drop(Client::new(&active)));
+    assert_eq!(standby.wait().code(), Some(2));
+    assert!(standby.messages().contains("put back from a copy"));
 }
 
 #[test]
@@ -502,7 +542,8 @@ fn of_two_standbys_that_are_promoted_at_once_one_wins_and_the_other_can_follow_i
                 .map(|run| run.join().unwrap())
         });
         let winner = runs.iter().position(|run| run.code == Some(0)).unwrap();
-        assert!(runs[1 - winner].err.contains("not the active"), "{runs:?}");
+        assert!(runs[1 - winner].err.contains("another standby has taken over"), "{runs:?}");
+        assert_eq!(sites[1 - winner].home.run(&["promote", "--force", "data"]).code, Some(2));
 
         Client::new(servers[winner].as_ref().unwrap()).must(create("/winner", "me", 0));
         servers[1 - winner] = None;
@@ -565,6 +606,37 @@ fn without_the_active_a_promotion_says_what_is_at_stake_and_needs_force() {
     assert_eq!(client.call(get("/lock")).error, NO_NODE);
     assert!(client.call(set("/season", "summer")).zxid >> 32 > 1 << 20);
     assert!(oak.refusal(&ash, Over::Http).contains("another history"));
+}
+
+#[test]
+fn a_forced_promotion_takes_what_it_can_from_behind_a_fence_that_nobody_signed() {
+    let (oak, ash) = (Site::new(""), Site::new(""));
+    let active = oak.home.serve();
+    drop(ash.follow(&oak, Over::Directory));
+    Client::new(&active).must(create("/season", "spring", 0));
+    oak.home.write("data/log/.fence", "");
+
+    let standby = ash.start_beside(&oak, Over::Directory);
+    assert_eq!(ash.promote().code, Some(2));
+    ash.must(&["promote", "--force", "data"]);
+    Client::new(&standby).must(set("/season", "summer"));
+}
+
+#[test]
+fn leases_and_their_tokens_outlive_a_promotion() {
+    let (oak, ash) = (Site::new(""), Site::new(""));
+    let (active, standby) = (oak.home.serve(), ash.follow(&oak, Over::Directory));
+    let (mut ann, lease) = (Client::new(&active), "/zookeeper/leases/path/ann/job");
+    ann.must(create("/zookeeper/leases/holder/ann", "", 0));
+    ann.must(create(lease, "", 0));
+    let granted = ann.call(get(lease)).first().to_vec();
+    drop(active);
+
+    ash.must(&["promote", "data"]);
+    let mut bob = Client::new(&standby);
+    assert_eq!(bob.call(get(lease)).first(), granted);
+    assert_eq!(bob.call(create("/job", "", 0)).error, NO_AUTH);
+    Client::resume(&standby, ann.session).unwrap().must(create("/job", "", 0));
 }
 
 #[test]

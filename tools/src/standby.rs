@@ -43,7 +43,7 @@ impl Access {
 #[derive(clap::Args)]
 #[command(after_help = "\
 It fences the old active and takes the rest of its log, so no acknowledged write is lost.
-If that cannot be done, it changes nothing and says what --force would lose.")]
+If that cannot be done, it says what --force would lose. Run it again to go on from where it failed.")]
 pub struct Promote {
     /// The standby's own data directory
     dir: PathBuf,

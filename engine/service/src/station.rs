@@ -30,6 +30,7 @@ impl Station {
 
     /// Does all that there is to do, and returns when there will be more.
     pub fn turn(&mut self, now: Now) -> Result<Option<Instant>> {
+        self.keeper.engine.check_fence(now.instant)?;
         self.clients.serve_ready(&mut self.keeper, now)?;
         self.commit_inline_if_quicker(now.instant)?;
         let stepped_at = self.instant();

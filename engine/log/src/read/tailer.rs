@@ -35,6 +35,8 @@ pub struct Tailer {
     position: Position,
     /// Entries that have been read but may not be committed, each with its record's ordinal.
     ahead: VecDeque<(u64, Entry<Vec<u8>>)>,
+    /// The segment that was being read when the last entry was returned, and the records through that entry.
+    returned: (u64, u64),
     source: Source,
     hold: Option<Arc<AtomicU64>>,
     /// The index that it first had to wait for, and when.
@@ -71,7 +73,16 @@ impl Tailer {
         let position = Position { history, index: position.index.max(1) };
         let scanner = Scanner::open_near(dir, position.index)?.without_looking_past_end();
         let (ahead, waiting) = (VecDeque::new(), (0, Instant::now()));
-        Ok(Self { dir: dir.clone(), scanner, position, ahead, source, hold: None, waiting })
+        Ok(Self {
+            dir: dir.clone(),
+            scanner,
+            position,
+            ahead,
+            returned: (0, 0),
+            source,
+            hold: None,
+            waiting,
+        })
     }
 
     /// Keeps the entries that have not been returned yet on the disk, for as long as this tailer
@@ -145,7 +156,11 @@ impl Tailer {
         }
         self.position.index += 1;
         self.hold.as_ref().inspect(|hold| hold.store(self.position.index, Relaxed));
-        Ok(self.ahead.pop_front().map(|(_, entry)| entry))
+        let sequence = self.scanner.header().sequence;
+        Ok(self.ahead.pop_front().map(|(ordinal, entry)| {
+            self.returned = (sequence, ordinal + 1);
+            entry
+        }))
     }
 
     fn front_is_committed(&self) -> bool {
@@ -164,6 +179,11 @@ impl Tailer {
             return Ok(false);
         }
         let found = self.scanner.has_record();
+        let (header, (sequence, returned)) = (self.scanner.header(), self.returned);
+        if header.sequence > sequence && header.synced < returned {
+            // No recovery drops what was committed, so older files have been put back.
+            return Err(Error::Withdrawn { after: header.before.last.index });
+        }
         // A recovery may have ended the last segment before what we had read of it.
         let records = self.scanner.state().records;
         self.ahead.truncate(self.ahead.partition_point(|(ordinal, _)| *ordinal < records));

@@ -48,7 +48,7 @@ pub(crate) struct Committer {
     last_commit: Instant,
     /// Set while a roll waits for room on the disk.
     retry_at: Option<Instant>,
-    /// When to look for a fence even if nothing is committed, or `None` if one is ignored.
+    /// When `check_fence` next looks, or `None` if one is ignored.
     fence_due: Option<Instant>,
     failure: Option<Error>,
     pub meters: Meters,
@@ -130,12 +130,18 @@ impl Committer {
             let finished = this.in_flight.iter().take_while(|(_, began)| began.is_none()).count();
             this.first_tag += finished as u64;
             let newest = this.in_flight.drain(..finished).next_back();
-            match newest {
-                Some((state, _)) => this.commit(state, now),
-                None if this.fence_due.is_some_and(|due| due <= now) => this.look_for_fence(now),
-                None => Ok(()),
-            }
+            newest.map_or(Ok(()), |(state, _)| this.commit(state, now))
         })
+    }
+
+    /// Looks for a fence, unless that was done a moment ago.
+    #[inline]
+    pub fn check_fence(&mut self, now: Instant) -> Result<()> {
+        if self.fence_due.is_some_and(|due| due <= now) {
+            self.heed_fence(true, now)
+        } else {
+            Ok(())
+        }
     }
 
     /// Starts or stops heeding a fence. To start is to look for one.

@@ -75,6 +75,13 @@ impl Writer {
         self.committer.chain.request_roll();
     }
 
+    /// Closes the log if it was fenced more than 20 ms ago. A commit always looks for a fence; call
+    /// this before answering from what was committed earlier.
+    #[inline]
+    pub fn check_fence(&mut self, now: Instant) -> Result<()> {
+        self.committer.check_fence(now)
+    }
+
     /// Changes [`Options::ignores_fence`](crate::Options::ignores_fence). Heeding a fence that is
     /// there closes the log at once.
     pub fn heed_fence(&mut self, heeds: bool, now: Instant) -> Result<()> {

@@ -11,6 +11,9 @@ use super::write::decide_greeting;
 use super::{Clients, Service};
 use crate::Result;
 
+/// The bits that are set in the id of a standby's session. ZooKeeper reserves this top byte.
+const VISITOR: u64 = 0xff << 56;
+
 impl Clients {
     pub(super) fn greet(
         &mut self,
@@ -70,16 +73,14 @@ impl Clients {
         }
     }
 
-    /// A standby's sessions own nothing and are not kept. The password only tells them from the
-    /// active's, which would expire there while they seemed alive here.
+    /// A standby's sessions own nothing and are not kept, so they need no secret. Their ids tell them
+    /// from the active's, which would expire there while they seemed alive here.
     fn visitor_session(&self, connect: &Connect<'_>, keeper: &Keeper) -> Option<Session> {
         let drawn = keeper.draw_session(connect.timeout());
-        let id = if connect.session == 0 { drawn.id } else { connect.session };
-        let password =
-            (u128::from_be_bytes(*b"standby:\0\0\0\0\0\0\0\0") | u128::from(id)).to_be_bytes();
-        let is_visitor = connect.session == 0 || connect.password == password;
+        let id = if connect.session == 0 { drawn.id | VISITOR } else { connect.session };
+        let is_visitor = id & VISITOR == VISITOR && keeper.tree().is_free_session_id(id);
         let is_welcome = connect.read_only == Some(true) || !self.config.standby.turns_away_writers;
-        (is_visitor && is_welcome).then_some(Session { id, password, ..drawn })
+        (is_visitor && is_welcome).then_some(Session { id, ..drawn })
     }
 
     fn refuse_greeting(&mut self, id: usize, why: &str, now: Now) -> Intake {

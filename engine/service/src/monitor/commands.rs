@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use axum::extract::{Path, State};
-use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use serde_json::{Map, Value, json};
@@ -57,6 +56,7 @@ pub(super) async fn list() -> Json<Value> {
     Json(json!({"commands": COMMANDS.map(|(name, ..)| name)}))
 }
 
+/// As in ZooKeeper 3.8, a command that fails says so in the body alone.
 pub(super) async fn answer(
     State(lookout): State<Lookout>,
     Extension(HasToken(has_token)): Extension<HasToken>,
@@ -66,8 +66,8 @@ pub(super) async fn answer(
     let Some(&(name, word, who, run)) =
         COMMANDS.iter().find(|(name, word, ..)| [name, word].contains(&&&*asked))
     else {
-        let unknown = json!({"command": asked, "error": format!("Unknown command: {asked}")});
-        return (StatusCode::NOT_FOUND, Json(unknown)).into_response();
+        return Json(json!({"command": asked, "error": format!("Unknown command: {asked}")}))
+            .into_response();
     };
     match who {
         Who::Anyone => {}
@@ -76,7 +76,6 @@ pub(super) async fn answer(
         _ => return refusal(),
     }
     let ran = lookout.look(move |station| station.clients.mode().map(|_| run(station))).await;
-    // As in ZooKeeper 3.8, a server that is not serving says so in the body alone.
     let answer = match ran.ok().flatten() {
         Some(fields) => merged(fields, json!({"command": name, "error": null})),
         None => json!({"command": name, "error": words::NOT_SERVING.trim_end()}),

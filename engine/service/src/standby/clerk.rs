@@ -42,7 +42,9 @@ pub(super) fn start(
     source: Arc<dyn Source>,
     intercom: Intercom,
 ) -> std::io::Result<()> {
-    let (name, number) = name_and_number(config)?;
+    let port =
+        config.listen.iter().chain(&config.secure_listen).next().map_or(0, |listen| listen.port);
+    let (name, number) = (format!("{}:{port}", host()), number(config)?);
     let (tick, is_failing) = (config.timing.tick, AtomicBool::new(false));
     let clerk = Arc::new(Clerk { own, source, intercom, name, number, tick, is_failing });
     let reporter = clerk.clone();
@@ -50,13 +52,15 @@ pub(super) fn start(
     spawn("reports", move || _ = reporter.report())
 }
 
-/// They last across restarts, so that a file which one run left half written is reused by the next.
-pub(super) fn name_and_number(config: &Config) -> std::io::Result<(String, u64)> {
-    let (system, dir) = (rustix::system::uname(), std::path::absolute(&config.data_dir)?);
-    let name = format!("{}:{}", system.nodename().to_string_lossy(), dir.display());
+fn host() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into()
+}
+
+/// It lasts across restarts, so that a file which one run left half written is reused by the next.
+pub(super) fn number(config: &Config) -> std::io::Result<u64> {
     let mut hasher = DefaultHasher::new();
-    name.hash(&mut hasher);
-    Ok((name, hasher.finish()))
+    (host(), std::path::absolute(&config.data_dir)?).hash(&mut hasher);
+    Ok(hasher.finish())
 }
 
 /// Hands the snapshot through entry `index` to `source`, and says whether it lacked one as new.

@@ -9,7 +9,7 @@ use axum::body::Body;
 use axum::http::Method;
 use treering_store::tree::Keeper;
 
-use super::clerk::{backoff, hand_back, name_and_number};
+use super::clerk::{self, backoff, hand_back};
 use super::duty::copy;
 use super::follower::{Delivery, Follower};
 use super::home::Home;
@@ -59,7 +59,7 @@ pub fn checkpoint(from: &Place, config: &Config, retries: usize) -> Result<Check
     if home.has_files()? && home.own.fence()?.is_none() {
         return Err(StandbyError::NotACopy(config.data_dir.clone()));
     }
-    let (number, mut pauses) = (name_and_number(config)?.1, backoff().take(retries));
+    let (number, mut pauses) = (clerk::number(config)?, backoff().take(retries));
     loop {
         match (round(&mut home, &source, number), pauses.next()) {
             (Err(error), Some(pause)) if !error.is_final() => {

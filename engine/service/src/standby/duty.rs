@@ -59,7 +59,9 @@ impl Duty {
         let mut pair =
             config.standby.of.clone().map(|of| Pair::new(of, &config, &bell)).transpose()?;
         let station = match &mut pair {
-            Some(pair) if !pair.home.has_succeeded(&pair.place)? => {
+            Some(pair)
+                if !pair.home.promotion_over(&pair.place)?.is_some_and(|last| last.is_active) =>
+            {
                 let station = pair.open(&config)?;
                 pair.follow(station.as_ref())?;
                 station
@@ -128,8 +130,12 @@ impl Duty {
                 clients.stats.lag = pair.deliveries.is_some().then_some(pair.lag);
                 // Its own clients' sessions are nobody else's concern.
                 keeper.take_heard();
-                if keeper.engine.is_backlogged() || keeper.engine.check_room().is_err() {
-                    return Ok(Some(now + source::HEARTBEAT));
+                match keeper.engine.check_room() {
+                    Ok(()) if !keeper.engine.is_backlogged() => {}
+                    Err(full) if pair.promoting.is_some() => {
+                        return self.fail_promotion(full.into()).map(|()| Some(now));
+                    }
+                    _ => return Ok(Some(now + source::HEARTBEAT)),
                 }
             }
             match pair.deliveries.as_ref().and_then(|deliveries| deliveries.try_recv().ok()) {
@@ -200,7 +206,12 @@ impl Duty {
         };
         if pair.deliveries.is_none() || pair.promoting.is_some() {
             pair.end_promotion(Err(StandbyError::CalledOff));
-            pair.home.note_demotion()?;
+            if pair.deliveries.is_none()
+                && let Err(error) = pair.home.record_promotion(&pair.place, false)
+            {
+                // A full disk is a reason to step down, and a fence does not need the record.
+                tracing::warn!("a restart will undo this demotion: {error}");
+            }
             self.station.as_mut().map(Station::drain).transpose()?;
             pair.follow(self.station.as_ref())?;
         }

@@ -43,6 +43,8 @@ pub enum StandbyError {
     Diverged(u64),
     #[error("it is not the active: it is a standby, or a standby has taken over from it")]
     NotActive,
+    #[error("another standby has taken over from it; make this a standby of that one")]
+    Taken,
     #[error("its server did not {0}")]
     Unanswered(&'static str),
     #[error("its server refused the checkpoint, and says why in its own messages")]
@@ -60,7 +62,7 @@ pub enum StandbyError {
     CalledOff,
     #[error("a standby has taken over meanwhile")]
     Overtaken,
-    #[error("cannot take over from {from}: {cause}.{}", at_stake(*.zxid, *.lag))]
+    #[error("cannot take over from {from}: {cause}.{}", if .cause.yields_to_force() { at_stake(*.zxid, *.lag) } else { String::new() })]
     NotPromoted { from: Place, cause: Box<Self>, zxid: Option<u64>, lag: Option<Duration> },
 }
 
@@ -78,6 +80,12 @@ fn at_stake(zxid: Option<u64>, lag: Option<Duration>) -> String {
 }
 
 impl StandbyError {
+    /// Whether a forced promotion goes ahead in spite of it.
+    pub(super) fn yields_to_force(&self) -> bool {
+        use treering_store::{Error::Log, log::Error::Full};
+        !matches!(self, Self::Taken | Self::Store(Log(Full(_))))
+    }
+
     /// Whether trying again cannot help.
     pub(super) fn is_final(&self) -> bool {
         use StandbyError::*;

@@ -2,6 +2,8 @@
 //!
 //! Invariant: an entry is delivered only after the source was found to have the one before it too.
 
+mod takeover;
+
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
@@ -15,11 +17,12 @@ use treering_store::snapshot::Incoming;
 use super::directory::SharedDirectory;
 use super::source::{Extent, Source};
 use super::{Result, StandbyError};
+pub(super) use takeover::Bid;
 
 const FIRST_RETRY: Duration = Duration::from_millis(10);
 const LONGEST_RETRY: Duration = Duration::from_millis(250);
-/// A source that is not quite paused may still purge under a promotion.
-const RECOVERY_ATTEMPTS: usize = 3;
+/// After a snapshot was fetched in vain.
+const COSTLY_RETRY: Duration = Duration::from_secs(30);
 
 pub(super) enum Delivery {
     /// The copy cannot go on from what it has, and is to start again from this.
@@ -50,6 +53,7 @@ pub(super) struct Follower<'a> {
     /// That entry, once it is one that was sent.
     sent: Option<Lookup>,
     takes_members: bool,
+    has_fetched_a_file: bool,
     deliver: Deliver<'a>,
 }
 
@@ -60,7 +64,16 @@ impl<'a> Follower<'a> {
         source: Arc<dyn Source>,
         deliver: impl FnMut(Delivery) -> Result<()> + 'a,
     ) -> Self {
-        Self { own, source, last, sent: None, takes_members: false, deliver: Box::new(deliver) }
+        let deliver = Box::new(deliver);
+        Self {
+            own,
+            source,
+            last,
+            sent: None,
+            takes_members: false,
+            has_fetched_a_file: false,
+            deliver,
+        }
     }
 
     /// Has it deliver a cluster member's entries too, which a standby could not apply.
@@ -80,7 +93,12 @@ impl<'a> Follower<'a> {
             if (self.deliver)(Delivery::Trouble(error)).is_err() {
                 return;
             }
-            pause = if self.last == before { LONGEST_RETRY.min(2 * pause) } else { FIRST_RETRY };
+            let longest = if std::mem::take(&mut self.has_fetched_a_file) {
+                COSTLY_RETRY
+            } else {
+                LONGEST_RETRY
+            };
+            pause = if self.last == before { longest.min(2 * pause) } else { FIRST_RETRY };
             std::thread::sleep(pause);
         };
         let _ = (self.deliver)(Delivery::Failed(failure));
@@ -99,51 +117,6 @@ impl<'a> Follower<'a> {
         self.fetch(Extent::Committed, |parcel| {
             parcel.is_all && parcel.first + parcel.entries.len() as u64 > found.sealed
         })
-    }
-
-    /// Fences the source, unless `claim` has done so already, and fetches the rest of its log.
-    pub fn take_over(mut self, claim: u64) {
-        let outcome = self.try_to_take_over(claim);
-        let _ = (self.deliver)(
-            outcome
-                .map_or_else(Delivery::Failed, |has_claimed| Delivery::Succeeded { has_claimed }),
-        );
-    }
-
-    fn try_to_take_over(&mut self, claim: u64) -> Result<bool> {
-        let found = self.source.describe();
-        let is_source_active = found.as_ref().is_ok_and(|found| found.fence.is_none());
-        if self.last.is_some() && self.own.fence()?.is_none() && !is_source_active {
-            return Ok(false);
-        }
-        let found = found?;
-        if !found.fence.is_some_and(|fence| fence.is_by(claim)) {
-            self.approach(&found)?;
-            self.source.claim(claim)?;
-        }
-        let mut attempts = 1..;
-        while let Err(error) = self.fetch_the_rest() {
-            if error.is_final() || attempts.next() == Some(RECOVERY_ATTEMPTS) {
-                return Err(error);
-            }
-        }
-        // Without it, the old active may start again from a snapshot when it need not.
-        if let Err(error) = self.source.cut(claim, self.last.unwrap_or(0)) {
-            tracing::warn!("could not tell the old active where its log was cut: {error}");
-        }
-        Ok(true)
-    }
-
-    fn fetch_the_rest(&mut self) -> Result<()> {
-        let found = self.source.describe()?;
-        self.check_identity(&found)?;
-        // It has no entries before its oldest snapshot only if they were purged.
-        let may_be_purged = |last| found.snapshots.first().is_some_and(|&oldest| last < oldest);
-        match self.last {
-            Some(last) if !may_be_purged(last) || !self.is_purged(last + 1)? => {}
-            _ => self.start_over(&found)?,
-        }
-        self.fetch(Extent::Recovered, |parcel| parcel.is_all)
     }
 
     /// Makes sure that the copy is the beginning of what an active has.
@@ -224,6 +197,7 @@ impl<'a> Follower<'a> {
         snapshots.create()?;
         let mut file = Incoming::create(snapshots, identity, self.own.draw_number())?;
         for piece in self.source.snapshot(index)? {
+            self.has_fetched_a_file = true;
             file.write(&piece?)?;
             (self.deliver)(Delivery::Busy)?;
         }

@@ -73,6 +73,7 @@ impl Home {
         let (log, fence) =
             (&self.own.dirs.log, Fence::Standby { identity, claim: claim.or(self.claim()?) });
         if self.own.fence()? != Some(fence) {
+            self.forget_promotion()?;
             log.create()?;
             log.write(FileName::Fence, &fence.encode())?;
         }
@@ -99,22 +100,25 @@ impl Home {
         snapshot.found(&self.own.dirs, &self.options())
     }
 
-    /// Whether it took over from `source`, and has been the active since.
-    pub fn has_succeeded(&self, source: &Place) -> Result<bool> {
-        let Some(record) = self.dir.read(FileName::Promotion)? else { return Ok(false) };
-        let promotion = Promotion::decode(&record).map_err(|cause| {
-            LogError::malformed(&self.dir.path_of(FileName::Promotion), 0, cause)
-        })?;
-        Ok(promotion.source == source.to_string() && self.own.fence()?.is_none())
+    /// The record of its taking over from `source`, unless it has been fenced or emptied since.
+    pub fn promotion_over(&self, source: &Place) -> Result<Option<Promotion>> {
+        let record = self.dir.read(FileName::Promotion)?.map(|record| Promotion::decode(&record));
+        let malformed =
+            |cause| LogError::malformed(&self.dir.path_of(FileName::Promotion), 0, cause);
+        let record = record.transpose().map_err(malformed)?;
+        if record.is_some() && (self.own.fence()?.is_some() || !self.has_files()?) {
+            self.forget_promotion()?;
+            return Ok(None);
+        }
+        Ok(record.filter(|record| record.source == source.to_string()))
     }
 
-    pub fn note_promotion(&self, source: &Place) -> Result<()> {
-        Ok(self
-            .dir
-            .write(FileName::Promotion, &Promotion { source: source.to_string() }.encode())?)
+    pub fn record_promotion(&self, source: &Place, is_active: bool) -> Result<()> {
+        let record = Promotion { source: source.to_string(), is_active };
+        Ok(self.dir.write(FileName::Promotion, &record.encode())?)
     }
 
-    pub fn note_demotion(&self) -> Result<()> {
+    fn forget_promotion(&self) -> Result<()> {
         self.dir.remove(FileName::Promotion)?;
         Ok(self.dir.sync()?)
     }

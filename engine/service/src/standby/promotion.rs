@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::StandbyError;
 use super::duty::{Duty, Pair, open_as_active};
+use super::follower::Bid;
 use super::source::PATIENCE;
 use crate::client::Service;
 use crate::intercom::Outcome;
@@ -59,16 +60,20 @@ impl Duty {
             let _ = outcome.send(Ok("it is the active already".into()));
             return Ok(());
         };
-        if let Some(promoting) = &mut pair.promoting {
-            promoting.is_forced |= is_forced;
+        if let Some(promoting) =
+            pair.promoting.as_mut().filter(|begun| begun.is_forced >= is_forced)
+        {
             promoting.outcomes.push(outcome);
             return Ok(());
         }
         self.station.as_mut().map(Station::drain).transpose()?;
         let claim = pair.home.claim()?.unwrap_or_else(|| pair.home.own.draw_number());
-        pair.promoting =
-            Some(Promoting { claim, is_forced, heard_at: Instant::now(), outcomes: vec![outcome] });
-        pair.send_follower(self.station.as_ref(), move |follower| follower.take_over(claim))
+        let mut outcomes = pair.promoting.take().map_or(Vec::new(), |unforced| unforced.outcomes);
+        outcomes.push(outcome);
+        pair.promoting = Some(Promoting { claim, is_forced, heard_at: Instant::now(), outcomes });
+        let bid =
+            Bid { claim, is_forced, was_active: pair.home.promotion_over(&pair.place)?.is_some() };
+        pair.send_follower(self.station.as_ref(), move |follower| follower.take_over(bid))
     }
 
     /// Returns when to check again.
@@ -86,7 +91,7 @@ impl Duty {
             return Ok(());
         };
         station.drain()?;
-        pair.home.note_promotion(&pair.place)?;
+        pair.home.record_promotion(&pair.place, true)?;
         if has_claimed {
             pair.home.lift_fence()?;
         }
@@ -105,7 +110,8 @@ impl Duty {
         let Some(pair) = &mut self.pair else { return Ok(()) };
         self.station.as_mut().map(Station::drain).transpose()?;
         let zxid = self.station.as_ref().map(|station| station.keeper.tree().zxid());
-        if zxid.is_some() && pair.promoting.as_ref().is_some_and(|promoting| promoting.is_forced) {
+        let is_forced = pair.promoting.as_ref().is_some_and(|promoting| promoting.is_forced);
+        if zxid.is_some() && is_forced && cause.yields_to_force() {
             tracing::warn!("promoting by force, without {}: {cause}", pair.place);
             return self.force_promotion();
         }
@@ -119,7 +125,7 @@ impl Duty {
     fn force_promotion(&mut self) -> Result<()> {
         let Some(pair) = &mut self.pair else { return Ok(()) };
         self.station = None;
-        pair.home.note_promotion(&pair.place)?;
+        pair.home.record_promotion(&pair.place, true)?;
         let restored = pair.home.break_away().map_err(Error::Forced)?;
         let (until, sessions) = (restored.until, restored.sessions);
         drop(restored);

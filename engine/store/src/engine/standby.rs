@@ -23,6 +23,12 @@ impl<M: StateMachine> Engine<M> {
         Ok(())
     }
 
+    /// See [`Writer::check_fence`](treering_log::Writer::check_fence).
+    #[inline]
+    pub fn check_fence(&mut self, now: Instant) -> Result<()> {
+        Ok(self.log.check_fence(now)?)
+    }
+
     /// See [`Writer::heed_fence`](treering_log::Writer::heed_fence).
     pub fn heed_fence(&mut self, heeds: bool, now: Instant) -> Result<()> {
         // Deciding a transaction fetches what applying it needs.

@@ -52,6 +52,12 @@ pub enum Error {
         .0.display()
     )]
     Member(PathBuf),
+    #[error(
+        "{} is a standby's, or a standby has taken over from it. With --standby-of it repairs itself \
+         from the active; if that is gone for good, add --out NEW_DIR",
+        .0.display()
+    )]
+    Fenced(PathBuf),
     #[error("zxid {wanted:#x} is past the end of the log, which is zxid {last:#x}")]
     AfterTheEnd { wanted: u64, last: u64 },
     #[error(

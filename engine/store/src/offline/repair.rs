@@ -99,6 +99,10 @@ impl Source {
             (None, Kind::Store(dirs)) if crate::recover::member_identity(&dirs.log).is_some() => {
                 Err(Error::Member(self.path.clone()))
             }
+            // A new log would have no fence, and so be a second writer.
+            (None, Kind::Store(dirs)) if dirs.log.has(FileName::Fence).unwrap_or(false) => {
+                Err(Error::Fenced(self.path.clone()))
+            }
             (None, Kind::Store(dirs)) => lock(dirs),
             (None, _) => Err(self.is_not("--out, since only treering's own files are changed")),
         }?;
