@@ -28,7 +28,8 @@ type Command = (&'static str, &'static str, Who, fn(&mut Station) -> Value);
 const COMMANDS: [Command; 18] = [
     ("configuration", "conf", Who::Whitelist, configuration),
     ("connection_stat_reset", "crst", Who::Token, |station| {
-        done(station.clients.reset_connection_traffic())
+        station.clients.reset_connection_traffic();
+        json!({})
     }),
     ("connections", "cons", Who::Whitelist, |station| connections(station, true)),
     ("dirs", "dirs", Who::Anyone, dirs),
@@ -39,12 +40,16 @@ const COMMANDS: [Command; 18] = [
     ("monitor", "mntr", Who::Anyone, monitor),
     ("ruok", "ruok", Who::Anyone, |_| json!({})),
     ("server_stats", "srvr", Who::Anyone, server_stats),
-    ("stat_reset", "srst", Who::Token, |station| done(station.clients.reset_traffic())),
+    ("stat_reset", "srst", Who::Token, |station| {
+        station.clients.reset_traffic();
+        json!({})
+    }),
     ("stats", "stat", Who::Whitelist, |station| {
         merged(server_stats(station), connections(station, false))
     }),
     ("take_snapshot", "take_snapshot", Who::Token, |station| {
-        done(station.keeper.engine.request_snapshot())
+        station.keeper.engine.request_snapshot();
+        json!({})
     }),
     ("voting_view", "voting_view", Who::Anyone, voting_view),
     ("watch_summary", "wchs", Who::Anyone, watch_summary),
@@ -81,10 +86,6 @@ pub(super) async fn answer(
         None => json!({"command": name, "error": words::NOT_SERVING.trim_end()}),
     };
     Json(answer).into_response()
-}
-
-fn done((): ()) -> Value {
-    json!({})
 }
 
 fn merged(first: Value, second: Value) -> Value {
