@@ -129,6 +129,7 @@ pub fn in_memory(criterion: &mut Criterion, _: &Noise) {
             lessor.write(create(&node("path", holders, &file(leases))));
             lessor.now += 3;
             assert!(!lessor.check() && lessor.tree.leases().stored_count() as u64 == leases);
+            // Or else the others' time would be up too, in the end.
             lessor.now -= 3;
         });
         kept.push(lessor);

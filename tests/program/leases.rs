@@ -266,3 +266,25 @@ fn the_offline_tools_show_keep_and_drop_leases() {
     assert_eq!(home.expect(0, "dump restored --nodes --op lease,holder"), "");
     assert_eq!(Client::new(&home.serve()).call(create("/a", "", 0)).error, NO_AUTH);
 }
+
+#[test]
+fn a_standby_shows_leases_and_once_promoted_enforces_and_times_them() {
+    let (oak, ash) = (Home::new(""), Home::new(""));
+    let active = oak.serve();
+    enrolled(&active, "ann", "").must(create(&node("path/ann/oak"), "", 0));
+    enrolled(&active, "cy", "hard=2s").must(create(&node("path/cy/elm"), "", 0));
+    let mut standby = treering();
+    standby.args(["serve", "--config", "zoo.cfg", "--standby-of"]).arg(&oak.data);
+    let standby = Server::start(&mut standby, ash.dir.path());
+    eventually("it has the lease", || {
+        let listing = lease(&standby, "bob", "list /oak").output().unwrap();
+        listing.stdout.starts_with(b"lease path=/oak holder=ann")
+    });
+
+    drop(active);
+    ash.expect(0, "promote data");
+    let mut bob = Client::new(&standby);
+    assert_eq!(bob.call(create("/oak", "", 0)).error, NO_AUTH);
+    acting_as(&standby, "ann").must(create("/oak", "", 0));
+    eventually("the other lapses", || bob.call(create("/elm", "", 0)).error == 0);
+}
