@@ -6,6 +6,7 @@ use std::fmt::Write;
 use treering_format::log::*;
 use treering_format::origin::Origin;
 use treering_format::snapshot::{self, Chunk, Framed, Manifest, Slice};
+use treering_format::standby::{Fence, Message, Promotion};
 use treering_format::tree::*;
 
 const IDENTITY: Identity =
@@ -163,10 +164,19 @@ fn origin() -> Vec<(&'static str, Vec<u8>)> {
     vec![("record of an import", origin.encode())]
 }
 
+fn standby() -> Vec<(&'static str, Vec<u8>)> {
+    let promotion = Promotion { source: "/oak".into(), is_active: true };
+    vec![
+        ("a standby's fence", Fence::Standby { identity: IDENTITY, claim: Some(7) }.encode()),
+        ("a successor's fence", Fence::Deposed { claim: 7, cut: Some(300) }.encode()),
+        ("record of a promotion", promotion.encode()),
+    ]
+}
+
 #[test]
 fn version_1_is_encoded_as_it_always_was() {
     let mut found = String::new();
-    for (name, bytes) in [log(), tree(), snapshot(), origin(), leases()].concat() {
+    for (name, bytes) in [log(), tree(), snapshot(), origin(), leases(), standby()].concat() {
         writeln!(found, "{name}").unwrap();
         for line in bytes.chunks(32) {
             writeln!(

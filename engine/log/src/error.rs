@@ -24,7 +24,7 @@ pub enum Error {
     /// Something that had been durable is wrong or gone.
     #[error(
         "{0}. This is not a torn write, and nothing was changed. \
-         Run `treering verify`, then restore the file from a backup"
+         Run `treering verify`, which says what can be recovered and how"
     )]
     Damaged(Box<Damage>),
     /// A file is whole, but from a newer release.
