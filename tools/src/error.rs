@@ -27,6 +27,8 @@ pub enum Error {
     Remote(#[from] crate::remote::Error),
     #[error(transparent)]
     Lease(#[from] crate::lease::Error),
+    #[error(transparent)]
+    Failover(#[from] crate::failover::Error),
     #[error("{0}")]
     Usage(String),
     #[error("{} is damaged", .0.display())]
@@ -74,6 +76,7 @@ impl Error {
             Self::Unhealthy(_) => 1,
             Self::Lease(error) => error.exit_status(),
             Self::Remote(error) if error.is_refusal() => 1,
+            Self::Failover(error) if error.is_finding() => 1,
             _ if self.is_damage() => 1,
             _ => 2,
         }

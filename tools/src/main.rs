@@ -7,6 +7,7 @@ mod dump;
 mod ensemble;
 mod error;
 mod export;
+mod failover;
 mod import;
 mod input;
 mod inspect;
@@ -14,11 +15,11 @@ mod lease;
 mod merge;
 mod output;
 mod reconfig;
-#[allow(dead_code, reason = "its first commands are on their way")]
 mod remote;
 mod repair;
 mod route;
 mod serve;
+mod shell;
 mod standby;
 mod status;
 mod verify;
@@ -61,6 +62,9 @@ enum Command {
     Demote(standby::Demote),
     Checkpoint(standby::Checkpoint),
     Backup(backup::Args),
+    Failover(failover::Args),
+    #[command(flatten)]
+    Shell(shell::Command),
     Dump(dump::Args),
     Inspect(inspect::Args),
     Diff(diff::Args),
@@ -85,6 +89,8 @@ fn main() -> ExitCode {
         Command::Demote(args) => standby::demote(&args),
         Command::Checkpoint(args) => standby::checkpoint(args),
         Command::Backup(args) => backup::run(args),
+        Command::Failover(args) => failover::run(&args),
+        Command::Shell(command) => shell::run(&command),
         Command::Dump(args) => dump::run(&args),
         Command::Inspect(args) => inspect::run(&args),
         Command::Diff(args) => diff::run(&args),

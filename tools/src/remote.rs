@@ -8,7 +8,10 @@ use std::{env, fs, io};
 use jiff::SignedDuration;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
-use zookeeper_client::{Client, Connector, Error as ClientError, SaslOptions, TlsOptions};
+use zookeeper_client::{
+    AddWatchMode, Client, Connector, Error as ClientError, EventType, PersistentWatcher,
+    SaslOptions, SessionState, TlsOptions, WatchedEvent,
+};
 
 /// Holds `user:password`. No option does, since any user can read a command line.
 const AUTH_VARIABLE: &str = "TREERING_AUTH";
@@ -99,6 +102,9 @@ pub struct Remote {
     /// How long the session outlives its connection. The server may choose otherwise
     #[arg(long, default_value = "10s", value_name = "DURATION", value_parser = duration)]
     pub session_timeout: Duration,
+    /// Accept a server that takes no writes and may be behind, such as a standby
+    #[arg(long)]
+    read_only: bool,
     /// A file that holds user:password. Without one, TREERING_AUTH may hold the same
     #[arg(long, env = "TREERING_AUTH_FILE", value_name = "FILE")]
     auth_file: Option<PathBuf>,
@@ -132,7 +138,19 @@ impl Remote {
 
     /// Opens a session, trying each server once. It then moves between them by itself.
     pub async fn connect(&self) -> Result<Client, Error> {
-        let connector = self.connector()?;
+        self.connect_by(self.connector()?).await
+    }
+
+    /// The same, but it moves on from a server that has been silent for `silence`.
+    pub async fn connect_leaving_silence_after(&self, silence: Duration) -> Result<Client, Error> {
+        self.connect_by(self.connector()?.with_connection_timeout(silence)).await
+    }
+
+    pub fn has_credentials(&self) -> bool {
+        matches!(self.credentials(), Ok(Some(_)))
+    }
+
+    async fn connect_by(&self, connector: Connector) -> Result<Client, Error> {
         let connected = match self.tls_ca {
             Some(_) => connector.secure_connect(&self.server).await,
             None => connector.connect(&self.server).await,
@@ -146,8 +164,10 @@ impl Remote {
     }
 
     fn connector(&self) -> Result<Connector, Error> {
-        let mut connector =
-            Client::connector().with_session_timeout(self.session_timeout).with_fail_eagerly();
+        let mut connector = Client::connector()
+            .with_session_timeout(self.session_timeout)
+            .with_readonly(self.read_only)
+            .with_fail_eagerly();
         connector = match (self.credentials()?, self.sasl) {
             (Some((user, password)), true) => {
                 connector.with_sasl(SaslOptions::digest_md5(user, password))
@@ -208,6 +228,48 @@ impl Remote {
             }
         }
         failure.to_string()
+    }
+}
+
+/// A persistent watch that lasts as long as its session. The library's own, in 0.11, is not sent
+/// again on a new connection, and panics if it is asked after the session's end.
+pub struct Watch {
+    client: Client,
+    path: String,
+    mode: AddWatchMode,
+    watcher: Result<PersistentWatcher, ClientError>,
+    /// A reconnection that is told of once the server has the watch again.
+    reconnection: Option<WatchedEvent>,
+}
+
+impl Watch {
+    pub async fn new(client: &Client, path: &str, mode: AddWatchMode) -> Result<Self, ClientError> {
+        let watcher = Ok(client.watch(path, mode).await?);
+        Ok(Self { client: client.clone(), path: path.into(), mode, watcher, reconnection: None })
+    }
+
+    /// The next change, or the connection's coming or going. Dropping the future loses nothing.
+    pub async fn next(&mut self) -> Result<WatchedEvent, ClientError> {
+        loop {
+            if let Some(event) = self.reconnection.clone() {
+                // The first watcher gets the events, so the second is not kept.
+                match self.client.watch(&self.path, self.mode).await {
+                    Err(error) if is_lost_reply(&error) => continue,
+                    result => drop(result?),
+                }
+                self.reconnection = None;
+                return Ok(event);
+            }
+            let event = self.watcher.as_mut().map_err(|end| end.clone())?.changed().await;
+            match (event.event_type, event.session_state) {
+                (_, SessionState::AuthFailed) => self.watcher = Err(ClientError::AuthFailed),
+                (_, end) if end.is_terminated() => self.watcher = Err(ClientError::SessionExpired),
+                (EventType::Session, state) if state != SessionState::Disconnected => {
+                    self.reconnection = Some(event);
+                }
+                _ => return Ok(event),
+            }
+        }
     }
 }
 
