@@ -9,6 +9,9 @@ mod client;
 mod cluster;
 mod crashes;
 mod ensemble;
+mod failover;
+mod failover_pair;
+mod failover_rig;
 mod federation;
 #[path = "../forge/mod.rs"]
 mod forge;
@@ -27,6 +30,7 @@ mod routing_security;
 mod routing_sessions;
 mod security;
 mod serving;
+mod shell;
 mod standby;
 mod status_page;
 mod tools;
