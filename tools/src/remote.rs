@@ -62,8 +62,12 @@ impl Error {
 /// Whether the connection broke under a request, which may or may not have been carried out. The
 /// session lives on, and the next request waits for a new connection.
 pub fn is_lost_reply(error: &ClientError) -> bool {
-    // The library reports a reset or a silent connection by a message alone.
-    matches!(error, ClientError::ConnectionLoss | ClientError::Custom(_))
+    // The library reports a reset or a silent connection by a message alone. A session "moves" when
+    // a server that was paused takes up an old attempt to connect, and the live connection is closed.
+    matches!(
+        error,
+        ClientError::ConnectionLoss | ClientError::Custom(_) | ClientError::SessionMoved
+    )
 }
 
 fn explain(error: &ClientError) -> String {
@@ -78,6 +82,7 @@ fn explain(error: &ClientError) -> String {
         ClientError::NotReadOnly => "this server takes no writes",
         ClientError::AuthFailed => "the server wants other credentials",
         ClientError::Unimplemented => "this server does not have that turned on",
+        &ClientError::BadArguments(&"server error") => "the server does not allow that",
         ClientError::BadArguments(reason) => reason,
         lost if is_lost_reply(lost) => "the connection broke, so the outcome is not known",
         other => return other.to_string(),
