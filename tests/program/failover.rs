@@ -329,7 +329,7 @@ fn a_breadcrumb_that_arrives_after_the_lock_is_lost_is_refused(coordinator: &Coo
 }
 
 fn a_second_controller_with_the_same_name_disturbs_nothing_and_exits(coordinator: &Coordinator) {
-    let stage = Stage::new(coordinator, "2s");
+    let stage = Stage::new(coordinator, SHORT);
     let a = stage.copy("a", &[]);
     stage.await_active("a");
     let mut twin = stage.controller("a", &a.network, &[]);

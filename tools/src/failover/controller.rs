@@ -147,7 +147,7 @@ impl<'a> Controller<'a> {
 
     async fn connect(&mut self) -> Result<Client, Break> {
         let remote = &self.context.settings.remote;
-        let mut last_complaint = String::new();
+        let (began, mut last_complaint) = (Instant::now(), String::new());
         loop {
             // A silent server must be left in time to confirm the lock through another.
             match remote.connect_leaving_silence_after(remote.session_timeout / 4).await {
@@ -160,7 +160,10 @@ impl<'a> Controller<'a> {
                 }
                 Err(error) => return Err(Break::Exit(Err(error.into()))),
             }
-            self.settle().await;
+            // A forerunner that died may have left the service active, and its lock will soon go.
+            if began.elapsed() >= remote.session_timeout / 2 {
+                self.settle().await;
+            }
             sleep(RECONNECT).await;
         }
     }
