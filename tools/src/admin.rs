@@ -15,7 +15,7 @@ use crate::serve::Site;
 It finds the admin port and its token in the data directory.
 
 Examples:
-  xdg-open \"$(treering admin)\"                 The status page, unlocked
+  treering admin                 An address to paste into a browser; it holds the token
   treering admin --config zoo.cfg connections
   treering admin take_snapshot")]
 pub struct Args {

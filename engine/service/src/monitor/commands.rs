@@ -8,7 +8,7 @@ use axum::{Extension, Json};
 use serde_json::{Map, Value, json};
 use treering_store::tree::Now;
 
-use super::{Lookout, figures, sizes_on_disk};
+use super::{Files, Lookout, figures};
 use crate::admin::{HasToken, refusal};
 use crate::client::{Connection, Phase, Service};
 use crate::station::Station;
@@ -23,31 +23,31 @@ enum Who {
 }
 
 /// Its name, its four-letter word, who may give it, and what it does.
-type Command = (&'static str, &'static str, Who, fn(&mut Station) -> Value);
+type Command = (&'static str, &'static str, Who, fn(&mut Station, Files) -> Value);
 
 const COMMANDS: [Command; 18] = [
     ("configuration", "conf", Who::Whitelist, configuration),
-    ("connection_stat_reset", "crst", Who::Token, |station| {
+    ("connection_stat_reset", "crst", Who::Token, |station, _| {
         station.clients.reset_connection_traffic();
         json!({})
     }),
-    ("connections", "cons", Who::Whitelist, |station| connections(station, true)),
+    ("connections", "cons", Who::Whitelist, |station, _| connections(station, true)),
     ("dirs", "dirs", Who::Anyone, dirs),
     ("dump", "dump", Who::Token, dump),
-    ("environment", "envi", Who::Whitelist, |_| words::environment().into_iter().collect()),
-    ("is_read_only", "isro", Who::Anyone, |station| json!({"read_only": is_read_only(station)})),
+    ("environment", "envi", Who::Whitelist, |_, _| words::environment().into_iter().collect()),
+    ("is_read_only", "isro", Who::Anyone, |station, _| json!({"read_only": is_read_only(station)})),
     ("leader", "lead", Who::Anyone, leader),
     ("monitor", "mntr", Who::Anyone, monitor),
-    ("ruok", "ruok", Who::Anyone, |_| json!({})),
+    ("ruok", "ruok", Who::Anyone, |_, _| json!({})),
     ("server_stats", "srvr", Who::Anyone, server_stats),
-    ("stat_reset", "srst", Who::Token, |station| {
+    ("stat_reset", "srst", Who::Token, |station, _| {
         station.clients.reset_traffic();
         json!({})
     }),
-    ("stats", "stat", Who::Whitelist, |station| {
-        merged(server_stats(station), connections(station, false))
+    ("stats", "stat", Who::Whitelist, |station, files| {
+        merged(server_stats(station, files), connections(station, false))
     }),
-    ("take_snapshot", "take_snapshot", Who::Token, |station| {
+    ("take_snapshot", "take_snapshot", Who::Token, |station, _| {
         station.keeper.engine.request_snapshot();
         json!({})
     }),
@@ -80,8 +80,11 @@ pub(super) async fn answer(
         _ if has_token => {}
         _ => return refusal(),
     }
-    let ran = lookout.look(move |station| station.clients.mode().map(|_| run(station))).await;
-    let answer = match ran.ok().flatten() {
+    let ran = async {
+        let files = lookout.read_files(Files::measure).await?;
+        lookout.look(move |station| station.clients.mode().map(|_| run(station, files))).await
+    };
+    let answer = match ran.await.ok().flatten() {
         Some(fields) => merged(fields, json!({"command": name, "error": null})),
         None => json!({"command": name, "error": words::NOT_SERVING.trim_end()}),
     };
@@ -97,7 +100,7 @@ fn is_read_only(Station { keeper, clients, .. }: &Station) -> bool {
     clients.is_read_only(keeper)
 }
 
-fn configuration(station: &mut Station) -> Value {
+fn configuration(station: &mut Station, _: Files) -> Value {
     let config = &station.clients.config;
     let timeouts = &config.timing.session_timeout;
     json!({
@@ -146,12 +149,11 @@ fn connections(station: &Station, in_full: bool) -> Value {
     json!({"connections": plain, "secure_connections": secure})
 }
 
-fn dirs(station: &mut Station) -> Value {
-    let (snapshots, log) = sizes_on_disk(&station.clients.config);
-    json!({"datadir_size": snapshots, "logdir_size": log})
+fn dirs(_: &mut Station, files: Files) -> Value {
+    json!({"datadir_size": files.snapshot_bytes, "logdir_size": files.log_bytes})
 }
 
-fn dump(Station { keeper, .. }: &mut Station) -> Value {
+fn dump(Station { keeper, .. }: &mut Station, _: Files) -> Value {
     let (tree, now) = (keeper.tree(), Now::read());
     let mut expiries = BTreeMap::<_, Vec<_>>::new();
     for (session, left) in keeper.time_left() {
@@ -162,7 +164,7 @@ fn dump(Station { keeper, .. }: &mut Station) -> Value {
     json!({"expiry_time_to_session_ids": expiries, "session_id_to_ephemeral_paths": owned})
 }
 
-fn leader(Station { clients, .. }: &mut Station) -> Value {
+fn leader(Station { clients, .. }: &mut Station, _: Files) -> Value {
     let leader = clients.stats.members.iter().find(|member| member.is_leader);
     json!({
         "is_leader": matches!(clients.service(), Service::Leading { .. }),
@@ -171,7 +173,7 @@ fn leader(Station { clients, .. }: &mut Station) -> Value {
     })
 }
 
-fn monitor(Station { keeper, clients, .. }: &mut Station) -> Value {
+fn monitor(Station { keeper, clients, .. }: &mut Station, files: Files) -> Value {
     let (least, mean, most) = clients.stats.traffic.latencies_ms();
     let texts = json!({
         "version": *VERSION,
@@ -182,15 +184,18 @@ fn monitor(Station { keeper, clients, .. }: &mut Station) -> Value {
     });
     merged(
         texts,
-        figures(clients, keeper).into_iter().map(|figure| (figure.name, figure.value)).collect(),
+        figures(clients, keeper)
+            .into_iter()
+            .chain(files.figures())
+            .map(|figure| (figure.name, figure.value))
+            .collect(),
     )
 }
 
-fn server_stats(station: &mut Station) -> Value {
+fn server_stats(station: &mut Station, files: Files) -> Value {
     let Station { keeper, clients, .. } = &*station;
     let (traffic, tree) = (&clients.stats.traffic, keeper.tree());
-    let ((least, mean, most), (snapshots, log)) =
-        (traffic.latencies_ms(), sizes_on_disk(&clients.config));
+    let (least, mean, most) = traffic.latencies_ms();
     json!({
         "version": *VERSION,
         "read_only": is_read_only(station),
@@ -207,13 +212,13 @@ fn server_stats(station: &mut Station) -> Value {
             "num_alive_client_connections": clients.connections.len(),
             "last_processed_zxid": tree.zxid(),
             "auth_failed_count": clients.stats.failed_logins,
-            "data_dir_size": snapshots,
-            "log_dir_size": log,
+            "data_dir_size": files.snapshot_bytes,
+            "log_dir_size": files.log_bytes,
         },
     })
 }
 
-fn voting_view(station: &mut Station) -> Value {
+fn voting_view(station: &mut Station, _: Files) -> Value {
     let voters = station.clients.stats.members.iter().filter(|known| known.is_voter);
     let view = voters.map(|known| {
         let member = &known.member;
@@ -229,7 +234,7 @@ fn voting_view(station: &mut Station) -> Value {
     json!({"current_config": view.collect::<Value>()})
 }
 
-fn watch_summary(Station { clients, .. }: &mut Station) -> Value {
+fn watch_summary(Station { clients, .. }: &mut Station, _: Files) -> Value {
     json!({
         "num_connections": clients.watchers().count(),
         "num_paths": clients.watches.path_count(),
@@ -237,14 +242,14 @@ fn watch_summary(Station { clients, .. }: &mut Station) -> Value {
     })
 }
 
-fn watches(Station { clients, .. }: &mut Station) -> Value {
+fn watches(Station { clients, .. }: &mut Station, _: Files) -> Value {
     let paths = clients
         .watchers()
         .map(|(watcher, session)| (session, texts(clients.watches.paths_of(watcher))));
     json!({"session_id_to_watched_paths": paths.collect::<BTreeMap<_, _>>()})
 }
 
-fn watches_by_path(Station { clients, .. }: &mut Station) -> Value {
+fn watches_by_path(Station { clients, .. }: &mut Station, _: Files) -> Value {
     let sessions = clients.sessions_by_watched_path().into_iter();
     let sessions = sessions.map(|(path, sessions)| (String::from_utf8_lossy(path), sessions));
     json!({"path_to_session_ids": sessions.collect::<Value>()})

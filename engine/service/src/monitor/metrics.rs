@@ -11,7 +11,7 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use treering_store::log::Histogram;
 
-use super::figures::{Figure, figures, sizes_on_disk};
+use super::figures::{Figure, Files, figures};
 use super::{Lookout, Unseen};
 use crate::station::Station;
 
@@ -63,10 +63,7 @@ pub(super) async fn answer(State(lookout): State<Lookout>) -> Result<impl IntoRe
         Err(Unseen::NoStore) => Scrape { role: "none", figures: Vec::new(), spreads: Vec::new() },
         seen => seen?,
     };
-    let (snapshots, log) = lookout.read_files(sizes_on_disk).await?;
-    let on_disk = |metric, help, value| Figure { name: metric, metric, help, value };
-    scrape.figures.push(on_disk("log_bytes", "The size of the log's files", log));
-    scrape.figures.push(on_disk("snapshot_bytes", "The size of the snapshots", snapshots));
+    scrape.figures.extend(lookout.read_files(Files::measure).await?.figures());
 
     let (mut registry, mut body) = (Registry::with_prefix("treering"), String::new());
     registry.register_collector(Box::new(scrape));

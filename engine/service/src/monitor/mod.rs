@@ -1,7 +1,7 @@
 //! What the admin port shows an operator.
 //!
 //! Figures are open to anyone who reaches the port. Whatever names a node or a session, or changes
-//! anything, needs the token. Each answer is taken between two turns of the loop and is small.
+//! anything, needs the token. What is open costs the loop little, and no disk access.
 
 mod browse;
 mod commands;
@@ -22,7 +22,7 @@ use axum::routing::get;
 use crate::Config;
 use crate::intercom::Intercom;
 use crate::station::Station;
-pub(crate) use figures::{figures, sizes_on_disk};
+pub(crate) use figures::{Files, figures};
 
 /// A loop that takes longer than this to answer is stuck, most likely on its disk.
 const PATIENCE: Duration = Duration::from_secs(10);

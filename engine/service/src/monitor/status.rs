@@ -8,7 +8,7 @@ use treering_store::log::Scanner;
 use treering_store::log::disk::Directory;
 use treering_store::snapshot;
 
-use super::{Lookout, Unseen, figures, health, metrics};
+use super::{Files, Lookout, Unseen, figures, health, metrics};
 use crate::Config;
 use crate::station::Station;
 
@@ -74,7 +74,13 @@ fn list_files(config: &Config) -> Value {
         });
     let snapshots = newest(snapshot::list(&dirs.snapshots).unwrap_or_default())
         .filter_map(|index| describe(&dirs.snapshots, FileName::Snapshot(index), index));
-    json!({"segments": segments.collect::<Value>(), "snapshots": snapshots.collect::<Value>()})
+    let Files { log_bytes, snapshot_bytes, .. } = Files::measure(config);
+    json!({
+        "segments": segments.collect::<Value>(),
+        "snapshots": snapshots.collect::<Value>(),
+        "logBytes": log_bytes,
+        "snapshotBytes": snapshot_bytes,
+    })
 }
 
 fn newest(numbers: Vec<u64>) -> impl Iterator<Item = u64> {

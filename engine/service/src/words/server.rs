@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use jiff::Timestamp;
 
 use super::Answer;
-use crate::monitor::{figures, sizes_on_disk};
+use crate::monitor::{Files, figures};
 
 /// Clients choose features by the first number. Monitors look for the date, which is the program file's.
 pub(crate) static VERSION: LazyLock<String> = LazyLock::new(|| {
@@ -44,18 +44,21 @@ impl Answer<'_> {
             self.out,
             "zk_avg_latency\t{mean:.4}\nzk_max_latency\t{most}\nzk_min_latency\t{least}"
         )?;
-        let mut figures = figures(self.clients, self.keeper).into_iter();
+        let files = Files::measure(&self.clients.config).figures();
+        let mut figures = figures(self.clients, self.keeper).into_iter().chain(files);
         figures.try_for_each(|figure| writeln!(self.out, "zk_{}\t{}", figure.name, figure.value))
     }
 
     pub(super) fn conf(&mut self) -> fmt::Result {
         let config = &self.clients.config;
-        let (snapshots, log) = sizes_on_disk(&self.clients.config);
+        let Files { snapshot_bytes: snapshots, log_bytes: log, .. } =
+            Files::measure(&self.clients.config);
         writeln!(self.out, "{config}dataDirSize={snapshots}\ndataLogSize={log}")
     }
 
     pub(super) fn dirs(&mut self) -> fmt::Result {
-        let (snapshots, log) = sizes_on_disk(&self.clients.config);
+        let Files { snapshot_bytes: snapshots, log_bytes: log, .. } =
+            Files::measure(&self.clients.config);
         writeln!(self.out, "datadir_size: {snapshots}\nlogdir_size: {log}")
     }
 

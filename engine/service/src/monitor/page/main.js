@@ -10,7 +10,7 @@ const PATIENCE_MS = 5000;
 // What happened between each two answers, oldest first.
 let intervals = [];
 let previous = null;
-let files = { segments: [], snapshots: [] };
+let files = null;
 
 async function ask(what) {
   const response = await fetch(`api/${what}`, { signal: AbortSignal.timeout(PATIENCE_MS) });
@@ -87,8 +87,7 @@ function show(status) {
   plot(byId("throughput"), { requests: points("requests"), transactions: points("transactions") }, brief);
   plot(byId("latency"), { p99: points("p99"), median: points("p50"), "median sync": points("sync") }, micros);
 
-  const size = (some) => bytes(some.reduce((sum, file) => sum + file.bytes, 0));
-  byId("files-note").textContent = `${size(files.segments)} of log, ${size(files.snapshots)} of snapshots; written by ${status.io}`;
+  byId("files-note").textContent = `${bytes(files.logBytes)} of log with its spares, ${bytes(files.snapshotBytes)} of snapshots; written by ${status.io}`;
   timeline(byId("timeline"), files, figures.applied_entries);
   showPeers(status);
 }
