@@ -551,18 +551,24 @@ fn of_two_standbys_that_are_promoted_at_once_one_wins_and_the_other_can_follow_i
     }
 }
 
-#[test]
-fn a_promotion_that_was_cut_short_is_finished_by_the_next() {
-    let (oak, ash) = (Site::new(""), Site::new(""));
-    let (active, standby) = (oak.home.serve(), ash.follow(&oak, Over::Directory));
-    Client::new(&active).must(create("/season", "spring", 0));
-    // It fences the active, and then cannot record its own promotion.
-    fs::create_dir(ash.home.data.join(".0.partial")).unwrap();
-    assert_eq!(ash.promote().code, Some(2));
-    assert!(oak.home.data.join("log/.fence").exists());
-    drop((active, standby));
+/// The standby fences its source, and then cannot record its own promotion.
+fn cut_a_promotion_short(site: &Site, source: &Site) {
+    let (_standby, obstacle) =
+        (site.follow(source, Over::Directory), site.home.data.join(".0.partial"));
+    fs::create_dir(&obstacle).unwrap();
+    assert_eq!(site.promote().code, Some(2));
+    assert!(source.home.data.join("log/.fence").exists());
+    fs::remove_dir(obstacle).unwrap();
+}
 
-    fs::remove_dir(ash.home.data.join(".0.partial")).unwrap();
+#[test]
+fn a_promotion_that_was_cut_short_is_finished_by_the_next_and_cannot_be_forced_past() {
+    let (oak, ash) = (Site::new(""), Site::new(""));
+    Client::new(&oak.home.serve()).must(create("/season", "spring", 0));
+    cut_a_promotion_short(&ash, &oak);
+
+    let _deposed = oak.start_beside(&ash, Over::Directory);
+    assert!(oak.home.run(&["promote", "--force", "data"]).err.contains("has begun to"));
     let standby = ash.start_beside(&oak, Over::Directory);
     ash.must(&["promote", "data"]);
     Client::new(&standby).must(set("/season", "summer"));
@@ -609,17 +615,35 @@ fn without_the_active_a_promotion_says_what_is_at_stake_and_needs_force() {
 }
 
 #[test]
-fn a_forced_promotion_takes_what_it_can_from_behind_a_fence_that_nobody_signed() {
+fn a_forced_promotion_takes_what_it_can_from_behind_a_fence_that_it_did_not_get_to_sign() {
     let (oak, ash) = (Site::new(""), Site::new(""));
     let active = oak.home.serve();
     drop(ash.follow(&oak, Over::Directory));
     Client::new(&active).must(create("/season", "spring", 0));
+    ash.home.shell("cp -r data/log behind");
+    cut_a_promotion_short(&ash, &oak);
+    ash.home.shell("rm data/log/*; cp behind/* data/log");
     oak.home.write("data/log/.fence", "");
 
     let standby = ash.start_beside(&oak, Over::Directory);
     assert_eq!(ash.promote().code, Some(2));
     ash.must(&["promote", "--force", "data"]);
     Client::new(&standby).must(set("/season", "summer"));
+}
+
+#[test]
+fn an_active_that_was_put_back_is_not_promoted_over_a_standby_that_has_more() {
+    let (oak, ash) = (Site::new(""), Site::new(""));
+    oak.home.serve().stop();
+    oak.home.shell("cp -r data old");
+    let active = oak.home.serve();
+    Client::new(&active).must(create("/season", "spring", 0));
+    await_value(&ash.follow(&oak, Over::Directory), "/season", "spring");
+    drop(active);
+
+    oak.home.shell("rm -r data; mv old data");
+    let _put_back = oak.start_beside(&ash, Over::Directory);
+    assert!(oak.promote().err.contains("put back from a copy"));
 }
 
 #[test]

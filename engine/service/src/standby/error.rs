@@ -43,8 +43,14 @@ pub enum StandbyError {
     Diverged(u64),
     #[error("it is not the active: it is a standby, or a standby has taken over from it")]
     NotActive,
-    #[error("another standby has taken over from it; make this a standby of that one")]
+    #[error(
+        "another standby has taken over from it, or has begun to; promote that one, or follow it"
+    )]
     Taken,
+    #[error(
+        "it has entries that this directory lacks, so this one's files may have been put back from a copy"
+    )]
+    Ahead,
     #[error("its server did not {0}")]
     Unanswered(&'static str),
     #[error("its server refused the checkpoint, and says why in its own messages")]

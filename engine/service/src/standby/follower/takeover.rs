@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use treering_format::standby::{Description, Fence};
+use treering_format::standby::{Description, Fence, Lookup};
 
 use super::{Delivery, Follower};
 use crate::standby::source::{Extent, PATIENCE};
@@ -43,18 +43,18 @@ impl Follower<'_> {
     /// A directory with no fence is the active's, or a copy of that which has yet to learn so. Its
     /// own record tells which, or else the source does, by being a standby of it.
     fn is_rightful_already(&self, bid: Bid) -> Result<bool> {
-        if self.last.is_none() || self.own.fence()?.is_some() {
-            return Ok(false);
-        }
-        if bid.was_active {
-            return Ok(true);
-        }
+        let (Some(last), None) = (self.last, self.own.fence()?) else { return Ok(false) };
         let deadline = Instant::now() + PATIENCE;
         loop {
             match self.source.describe() {
                 Ok(found @ Description { fence: Some(Fence::Standby { .. }), .. }) => {
-                    return self.check_identity(&found).map(|()| true);
+                    self.check_identity(&found)?;
+                    return match self.source.look_up(last + 1)? {
+                        Lookup::PastTheEnd => Ok(true),
+                        _ => Err(StandbyError::Ahead),
+                    };
                 }
+                _ if bid.was_active => return Ok(true),
                 Ok(_) => return Ok(false),
                 // The two of a new pair are started together.
                 Err(_) if Instant::now() < deadline => std::thread::sleep(PARTNER_POLL),
@@ -88,10 +88,13 @@ impl Follower<'_> {
         self.check_identity(&found)?;
         match found.fence {
             None => self.claim(claim)?,
+            Some(fence) if fence.is_by(claim) => {}
             // It may be ours, from a try that was cut short.
-            Some(Fence::BLANK) => {}
-            Some(_) if is_claimed(&found, claim)? => {}
-            Some(_) => return Ok(()),
+            Some(Fence::BLANK)
+                if matches!(self.own.fence()?, Some(Fence::Standby { claim: Some(_), .. })) => {}
+            Some(_) if self.own.fence()?.is_none() => return Ok(()),
+            // Whoever took over from it, or is about to, has not been fenced.
+            Some(_) => return Err(StandbyError::Taken),
         }
         if self.can_go_on()? {
             self.fetch(Extent::Recovered, |parcel| parcel.is_all)
