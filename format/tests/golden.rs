@@ -3,6 +3,7 @@
 
 use std::fmt::Write;
 
+use treering_format::backup::{Break, Mark};
 use treering_format::log::*;
 use treering_format::origin::Origin;
 use treering_format::snapshot::{self, Chunk, Framed, Manifest, Slice};
@@ -173,10 +174,19 @@ fn standby() -> Vec<(&'static str, Vec<u8>)> {
     ]
 }
 
+fn backup() -> Vec<(&'static str, Vec<u8>)> {
+    let part = |after| Mark::Part { began: 1 << 40, after };
+    let breaks = [Break::Purged, Break::OtherHistory, Break::Diverged, Break::Damaged];
+    let marks = [Mark::Whole, part(None)].into_iter().chain(breaks.map(Some).map(part));
+    let checked = marks.inspect(|mark| assert_eq!(Mark::decode(&mark.encode()), Ok(*mark)));
+    checked.map(|mark| ("mark of a backup", mark.encode())).collect()
+}
+
 #[test]
 fn version_1_is_encoded_as_it_always_was() {
     let mut found = String::new();
-    for (name, bytes) in [log(), tree(), snapshot(), origin(), leases(), standby()].concat() {
+    let layouts = [log(), tree(), snapshot(), origin(), backup(), leases(), standby()];
+    for (name, bytes) in layouts.concat() {
         writeln!(found, "{name}").unwrap();
         for line in bytes.chunks(32) {
             writeln!(

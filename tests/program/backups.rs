@@ -447,3 +447,26 @@ fn what_a_member_does_not_know_to_be_committed_is_left_out_and_named() {
     assert_says(&home.expect(1, &command), &["left out", "not known to be committed"]);
     assert_restores(&home, "", "spring");
 }
+
+#[test]
+fn a_server_that_grows_into_a_cluster_keeps_its_backup_and_loses_its_standby() {
+    let (homes, home) = ([(); 3].map(|()| Home::new("")), Home::new(""));
+    let (alone, data) = (homes[0].serve(), homes[0].data.display().to_string());
+    let following = Following::new(&home, &format!("backup --from {data} --out backup"));
+    let mut serve = treering();
+    serve.args(["serve", "--config", "zoo.cfg", "--standby-of", &data]);
+    let mut standby = Server::start(&mut serve, home.dir.path());
+    eventually("it follows", || standby.messages().contains("following"));
+    let spring = set_season(&alone, "spring");
+    await_season(&home, "spring");
+    alone.stop();
+
+    let mut ensemble = Ensemble::of(homes);
+    ensemble.start_all();
+    set_season(&ensemble[1], "summer");
+    await_season(&home, "summer");
+    assert!(!following.stop().contains("gap"));
+    assert_restores(&home, &format!("--until-zxid {spring}"), "spring");
+    assert_eq!(standby.wait().code(), Some(2));
+    assert_says(&standby.messages(), &["cluster member's"]);
+}

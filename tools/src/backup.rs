@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use indicatif::DecimalBytes;
+use indicatif::HumanBytes;
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 use serde_json::{Value, json};
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -91,7 +91,7 @@ fn summarise(out: &Path, added: &BackedUp, parts: &[Part], format: Format) -> Re
     let (BackedUp { transactions, snapshots, bytes, left_out }, mut rows) =
         (added, Rows::default());
     let what = [count(*transactions, "transaction"), count(*snapshots, "snapshot")].join(" and ");
-    rows.add("copied", format_args!("{what}, {}", DecimalBytes(*bytes)));
+    rows.add("copied", format_args!("{what}, {}", HumanBytes(*bytes)));
     let held = parts.iter().map(Part::bytes).sum::<Result<u64, _>>()?;
     let described =
         parts.iter().enumerate().map(|(place, part)| describe(part, place > 0, &mut rows));
@@ -103,7 +103,7 @@ fn summarise(out: &Path, added: &BackedUp, parts: &[Part], format: Format) -> Re
             format_args!("entries {first} to {last}, which are not known to be committed"),
         );
     }
-    rows.add("holds", format_args!("{} in {}", DecimalBytes(held), out.display()));
+    rows.add("holds", format_args!("{} in {}", HumanBytes(held), out.display()));
     if !parts.is_empty() {
         let command = format!("treering restore {} [--until-time T] --out NEW_DIR", quote(out));
         rows.add("restore", command);

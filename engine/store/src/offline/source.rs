@@ -47,6 +47,7 @@ impl Source {
     /// Says what it is, as in "this is a segment".
     pub fn describe(&self) -> &'static str {
         match &self.kind {
+            Kind::Store(_) if self.is_backup().unwrap_or(false) => "a part of a treering backup",
             Kind::Store(_) => "a treering data directory",
             Kind::Log(_) => "a treering log",
             Kind::Segment(_) => "a treering segment",

@@ -30,7 +30,6 @@ pub(super) fn wants_snapshot(open: &OpenPart, index: u64, keep: Option<Duration>
 /// Removes what no point of the last `keep` needs. `open` must have been synced.
 pub(super) fn expire(vault: &Vault, open: &mut OpenPart, keep: Duration) -> Result<()> {
     let window = time_before(keep);
-    expire_log(open, window)?;
 
     // A part's last state is the best that is known until the next part begins.
     let parts = vault.parts()?;
@@ -39,7 +38,7 @@ pub(super) fn expire(vault: &Vault, open: &mut OpenPart, keep: Duration) -> Resu
     if expired > 0 && is_sound(open, open.newest_snapshot.index) {
         parts[..expired].iter().try_for_each(|part| vault.remove_part(part))?;
     }
-    Ok(())
+    expire_log(open, window)
 }
 
 fn expire_log(open: &mut OpenPart, window: u64) -> Result<()> {

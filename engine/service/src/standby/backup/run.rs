@@ -56,7 +56,7 @@ impl<'a> Run<'a> {
             opened => opened.transpose()?,
         };
         let now = Instant::now();
-        Ok(Self {
+        let mut run = Self {
             source,
             open,
             vault,
@@ -66,7 +66,9 @@ impl<'a> Run<'a> {
             next_snapshot: now,
             next_expiry: now,
             added: BackedUp::default(),
-        })
+        };
+        // The disk may have no room for more until then.
+        run.expire().map(|()| run)
     }
 
     /// Fetches all that the source has now.
@@ -78,7 +80,6 @@ impl<'a> Run<'a> {
             }
             sleep(RETRY);
         }
-        self.next_expiry = Instant::now();
         self.do_chores().map(|()| self.added)
     }
 
@@ -251,14 +252,19 @@ impl<'a> Run<'a> {
             tracing::warn!("going on without the server's newest snapshot: {error}");
             self.next_snapshot = Instant::now() + SLOW_INTERVAL;
         }
-        if let (Some(keep), Some(open)) = (self.keep, &mut self.open)
-            && self.next_expiry <= Instant::now()
-        {
-            retention::expire(&self.vault, open, keep)?;
-            self.next_expiry = Instant::now() + SLOW_INTERVAL;
+        if self.next_expiry <= Instant::now() {
+            self.expire()?;
         }
         self.next_chores = Instant::now() + CHORE_INTERVAL;
         Ok(())
+    }
+
+    fn expire(&mut self) -> Result<()> {
+        self.next_expiry = Instant::now() + SLOW_INTERVAL;
+        match (self.keep, &mut self.open) {
+            (Some(keep), Some(open)) => retention::expire(&self.vault, open, keep),
+            _ => Ok(()),
+        }
     }
 
     fn take_snapshot(&mut self) -> Result<()> {
