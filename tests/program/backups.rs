@@ -403,13 +403,15 @@ fn one_backup_is_fed_by_an_active_and_by_its_standby_across_a_promotion() {
 
 #[test]
 fn one_backup_is_fed_by_any_member_across_elections() {
-    let (mut ensemble, home, load) = (Ensemble::running(HOARDING), Home::new(""), Load::default());
-    let from = |ensemble: &Ensemble, number| {
-        format!("backup --from {} --out backup", ensemble.home(number).data.display())
-    };
+    let members = [(); 3].map(|()| with_admin_port(HOARDING));
+    let over_https = members.each_ref().map(|(_, command)| command.clone());
+    let mut ensemble = Ensemble::of(members.map(|(home, _)| home));
+    let (home, load) = (with_admin_port("").0, Load::default());
+    ensemble.start_all();
     let leader = ensemble.wait_until_all_serve();
-    home.expect(0, &from(&ensemble, leader));
-    let following = Following::new(&home, &from(&ensemble, leader));
+    let follower = ensemble.home(next(leader)).data.display();
+    home.expect(0, &format!("backup --from {follower} --out backup"));
+    let following = Following::new(&home, &over_https[leader - 1]);
     load.run(&ensemble[leader], 3000, || ensemble[leader].signal(Signal::KILL));
     drop(ensemble.take(leader));
     let heir = ensemble.wait_until_all_serve();
@@ -419,7 +421,7 @@ fn one_backup_is_fed_by_any_member_across_elections() {
     following.stop();
 
     set_season(&ensemble[heir], "summer");
-    assert!(!home.expect(0, &from(&ensemble, heir)).contains("gap"));
+    assert!(!home.expect(0, &over_https[heir - 1]).contains("gap"));
     home.expect(0, "verify backup");
     assert_restores(&home, "", "summer");
     home.expect(0, "restore backup --out data");

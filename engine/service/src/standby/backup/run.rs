@@ -20,6 +20,8 @@ use crate::standby::source::{Extent, PATIENCE, Source};
 use crate::{Place, StandbyError};
 
 const RETRY: Duration = Duration::from_millis(250);
+/// The pause doubles up to this while snapshots are fetched in vain.
+const COSTLY_RETRY: Duration = Duration::from_secs(30);
 /// A source may purge or restart under a run that does not follow it.
 const ATTEMPTS: usize = 4;
 /// A server that has not vouched for its last batch by now has stalled, or is dead.
@@ -38,6 +40,8 @@ pub(super) struct Run<'a> {
     vault: Vault,
     keep: Option<Duration>,
     is_stopped: &'a AtomicBool,
+    /// How long to wait after the next failure.
+    pause: Duration,
     next_chores: Instant,
     next_snapshot: Instant,
     next_expiry: Instant,
@@ -62,6 +66,7 @@ impl<'a> Run<'a> {
             vault,
             keep,
             is_stopped: &NEVER,
+            pause: RETRY,
             next_chores: now + CHORE_INTERVAL,
             next_snapshot: now,
             next_expiry: now,
@@ -78,7 +83,7 @@ impl<'a> Run<'a> {
             if error.is_final() || attempts.next() == Some(ATTEMPTS) {
                 return Err(error);
             }
-            sleep(RETRY);
+            self.wait();
         }
         self.do_chores().map(|()| self.added)
     }
@@ -109,12 +114,19 @@ impl<'a> Run<'a> {
                         tracing::warn!("waiting for {from}: {text}");
                         complaint = Some((text, Instant::now()));
                     }
-                    sleep(RETRY);
+                    self.wait();
                 }
                 _ => {}
             }
         }
         Ok(self.added)
+    }
+
+    fn wait(&self) {
+        let until = Instant::now() + self.pause;
+        while Instant::now() < until && !self.is_stopped.load(Relaxed) {
+            sleep(RETRY);
+        }
     }
 
     fn fetch_everything(&mut self) -> Result<()> {
@@ -167,7 +179,10 @@ impl<'a> Run<'a> {
             None => parts.last().map(|_| Break::Damaged),
             Some(open) if open.identity != found.identity => Some(Break::OtherHistory),
             Some(_) => match self.find_break(&found)? {
-                None => return Ok(found.identity),
+                None => {
+                    self.pause = RETRY;
+                    return Ok(found.identity);
+                }
                 cause => cause,
             },
         };
@@ -195,6 +210,7 @@ impl<'a> Run<'a> {
     }
 
     fn begin_part(&mut self, found: &Description, after: Option<Break>) -> Result<()> {
+        self.pause = COSTLY_RETRY.min(2 * self.pause);
         let mut fetched = None;
         let take = |delivery| {
             if let Delivery::Snapshot(file) = delivery {
@@ -207,7 +223,7 @@ impl<'a> Run<'a> {
         if let Some(cause) = after {
             tracing::warn!("the backup has a gap before {}: {cause}", part.path.display());
         }
-        self.open = Some(OpenPart::open(part, &self.vault.options)?);
+        (self.open, self.pause) = (Some(OpenPart::open(part, &self.vault.options)?), RETRY);
         self.count_snapshot()
     }
 
