@@ -437,7 +437,8 @@ fn what_a_member_does_not_know_to_be_committed_is_left_out_and_named() {
     for follower in [next(leader), next(next(leader))] {
         ensemble[follower].signal(Signal::STOP);
     }
-    client.send([set("/season", "never")]).unwrap();
+    // A small one would wait for any audit that is outstanding.
+    client.send([set("/season", "never".repeat(100_000))]).unwrap();
     eventually("it is logged", || {
         ensemble.home(leader).run(&["dump", "data"]).out.contains("never")
     });
