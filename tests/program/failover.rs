@@ -30,6 +30,7 @@ quick_stories! {
     nobody_is_activated_until_a_fence_succeeds,
     an_activation_that_hangs_is_killed_and_fenced,
     a_backup_only_controller_waits_for_an_active,
+    a_controller_that_leaves_its_service_undemoted_does_not_exit_cleanly,
     a_restarted_controller_clears_its_stale_lock_at_once,
     commands_die_with_their_controller,
     lost_replies_change_nothing,
@@ -43,6 +44,7 @@ const SLOW: &[Story] = &[
     a_killed_or_paused_controllers_service_is_fenced,
     a_controller_that_is_cut_off_demotes_before_another_wins,
     a_controller_that_is_cut_off_and_cannot_demote_fences_its_own_service,
+    a_demotion_that_fails_soon_after_being_cut_off_is_followed_by_a_fence,
     a_hung_activation_does_not_put_off_the_demotion,
     a_controller_that_sleeps_between_winning_and_activating_does_not_activate,
     a_second_controller_with_the_same_name_disturbs_nothing_and_exits,
@@ -197,14 +199,44 @@ fn an_activation_that_hangs_is_killed_and_fenced(coordinator: &Coordinator) {
 
 fn a_backup_only_controller_waits_for_an_active(coordinator: &Coordinator) {
     let stage = Stage::new(coordinator, LONG);
-    let _b = stage.copy("b", &["--backup-only"]);
+    let mut b = stage.copy("b", &["--backup-only"]);
     stage.await_state("b", "waiting");
     let a = stage.copy("a", &[]);
     stage.await_active("a");
     stage.await_state("b", "ready");
     a.controller.signal(Signal::TERM);
     stage.await_active("b");
-    assert_eq!(stage.reigns(), ["a", "b"]);
+
+    b.controller.signal(Signal::TERM);
+    assert_eq!(b.controller.exit_code(), Some(0));
+    let _latecomer = stage.copy("c", &["--backup-only"]);
+    stage.await_active("c");
+    assert_eq!(stage.reigns(), ["a", "b", "c"]);
+}
+
+fn a_controller_that_leaves_its_service_undemoted_does_not_exit_cleanly(coordinator: &Coordinator) {
+    let stage = Stage::new(coordinator, LONG);
+    let mut a = stage.copy("a", &[]);
+    stage.await_active("a");
+    stage.make("a.become-standby.fails");
+    stage.make("a.health.fails");
+    stage.await_state("a", "unhealthy");
+
+    a.controller.signal(Signal::TERM);
+    assert_eq!(a.controller.exit_code(), Some(1));
+}
+
+fn a_demotion_that_fails_soon_after_being_cut_off_is_followed_by_a_fence(
+    coordinator: &Coordinator,
+) {
+    let stage = Stage::new(coordinator, "4s");
+    let (a, _b) = stage.pair();
+    stage.make("b.fence.idles");
+    stage.make("a.become-standby.fails");
+    a.network.set(Fault::Cut);
+    stage.make("a.health.fails");
+    stage.await_active("b");
+    assert_eq!(stage.runs_of("a fence a at a:1"), 1);
 }
 
 fn a_restarted_controller_clears_its_stale_lock_at_once(coordinator: &Coordinator) {

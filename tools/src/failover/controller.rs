@@ -100,6 +100,8 @@ struct Controller<'a> {
     context: Context<'a>,
     /// Whether `--backup-only` still keeps us from standing.
     awaits_an_active: bool,
+    /// Whether the last reign ended with a service that may be active.
+    owes_a_demotion: bool,
     failures: u32,
     backs_off_until: Instant,
 }
@@ -107,7 +109,13 @@ struct Controller<'a> {
 impl<'a> Controller<'a> {
     fn new(context: Context<'a>) -> Self {
         let awaits_an_active = context.settings.backup_only;
-        Self { context, awaits_an_active, failures: 0, backs_off_until: Instant::now() }
+        Self {
+            context,
+            awaits_an_active,
+            owes_a_demotion: false,
+            failures: 0,
+            backs_off_until: Instant::now(),
+        }
     }
 
     async fn run(&mut self) -> Result {
@@ -124,6 +132,10 @@ impl<'a> Controller<'a> {
             };
             match outcome {
                 Ok(()) => {}
+                Err(Break::Exit(Ok(()))) if self.owes_a_demotion => {
+                    let demotion = context.service.become_standby(pending::<()>()).await;
+                    return demotion.map_err(|_| Own::NotDemoted.into());
+                }
                 Err(Break::Exit(result)) => return result,
                 Err(Break::Session(
                     cause @ (NoAuth
@@ -182,7 +194,8 @@ impl<'a> Controller<'a> {
                 true => self.back_off(),
                 false => self.failures = 0,
             }
-            if *context.is_stopping.borrow() && service.role() != Role::Standby {
+            self.owes_a_demotion = service.role() != Role::Standby;
+            if *context.is_stopping.borrow() && self.owes_a_demotion {
                 return Err(Own::NotDemoted.into());
             }
             if !is_released {
@@ -220,8 +233,7 @@ impl<'a> Controller<'a> {
             if let Some(lock) = group.own_lock(&view) {
                 return Ok(lock);
             }
-            let has_died = view.lock.is_none() && view.breadcrumb.is_some();
-            self.awaits_an_active &= !(view.active().is_some() || has_died);
+            self.awaits_an_active &= !(view.active().is_some() || view.has_had_a_holder());
             let (health, state) = (service.health(), self.state(&view));
             let mut alarm = Some(self.backs_off_until).filter(|&until| until > Instant::now());
 
@@ -277,6 +289,7 @@ impl<'a> Controller<'a> {
         if is_due && service.become_standby(pending::<()>()).await.is_err() {
             self.back_off();
         }
+        self.owes_a_demotion &= service.role() != Role::Standby;
         is_due
     }
 

@@ -58,6 +58,11 @@ impl View {
         self.active.as_ref().filter(|active| active.session() == holder)?.record.as_ref()
     }
 
+    /// Whether the lock has been held, and is free now.
+    pub fn has_had_a_holder(&self) -> bool {
+        self.has_lock_parent && self.lock.is_none()
+    }
+
     pub fn state_of(&self, name: &str) -> Option<State> {
         self.members.get(name)?.record.as_ref()?.state
     }
@@ -99,6 +104,10 @@ impl Group {
             client.mkdir(path, &CreateMode::Persistent.with_acls(acl)).await?;
         }
         let group = Self::open(client, path).await?;
+        // Without ADMIN the hashes are masked, and nodes made with those would be closed to all.
+        if group.acl.iter().any(|grant| grant.scheme() == "digest" && grant.id().ends_with(":x")) {
+            return Err(Error::NoAuth);
+        }
         let like_the_group = CreateMode::Persistent.with_acls(Acls::new(&group.acl));
         client.mkdir(&group.child(MEMBERS), &like_the_group).await?;
         Ok(group)

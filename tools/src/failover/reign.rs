@@ -82,8 +82,23 @@ impl Reign<'_> {
             end = self.serve(&hold, changes) => end.unwrap_or_else(End::Refused),
         };
         let is_clean = self.step_down(&hold, &end).await;
-        let released = self.group.release(&self.lock, is_clean.then_some(self.us));
-        (end, matches!(timeout(patience, released).await, Ok(Ok(true))))
+        let is_at_large = self.service.role() != Role::Standby;
+        let release =
+            timeout(patience, self.group.release(&self.lock, is_clean.then_some(self.us)));
+        let is_released = tokio::select! {
+            biased;
+            () = hold.lapse(), if is_at_large => false,
+            released = release => matches!(released, Ok(Ok(true))),
+        };
+        // What cuts us off from the coordinator may keep the next holder's fence from us too.
+        if is_at_large && !is_released {
+            warn!("fencing our own service");
+            let token = self.lock.token;
+            if let Err(failure) = self.service.fence(&self.us.with_token(token), token).await {
+                warn!("fence {failure}");
+            }
+        }
+        (end, is_released)
     }
 
     async fn serve(&self, hold: &Hold<'_>, changes: &mut Watch) -> group::Result<End> {
@@ -151,14 +166,6 @@ impl Reign<'_> {
             demotion = self.service.become_standby(out_of_time) => demotion,
             never = keep => never,
         };
-        // What cuts us off from the coordinator may keep the next holder's fence from us too.
-        if demotion.is_err() && hold.has_lapsed() {
-            warn!("fencing our own service");
-            let token = self.lock.token;
-            if let Err(failure) = self.service.fence(&self.us.with_token(token), token).await {
-                warn!("fence {failure}");
-            }
-        }
         // An activation that did not succeed may yet reach the service.
         demotion.is_ok() && role == Role::Active && !is_unhealthy
     }
