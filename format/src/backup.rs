@@ -11,7 +11,10 @@ const ENVELOPE: Envelope = Envelope { magic: *b"TRNGBACK", name: "mark of a back
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub enum Mark {
     /// The directory that has the parts.
-    Whole,
+    Whole {
+        /// How far back every point stays restorable, in milliseconds. `None` is for ever.
+        keep: Option<u64>,
+    },
     /// A snapshot, and an unbroken log from there on.
     Part {
         /// When its first snapshot was fetched, in milliseconds since 1970.

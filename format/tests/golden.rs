@@ -177,7 +177,9 @@ fn standby() -> Vec<(&'static str, Vec<u8>)> {
 fn backup() -> Vec<(&'static str, Vec<u8>)> {
     let part = |after| Mark::Part { began: 1 << 40, after };
     let breaks = [Break::Purged, Break::OtherHistory, Break::Diverged, Break::Damaged];
-    let marks = [Mark::Whole, part(None)].into_iter().chain(breaks.map(Some).map(part));
+    let marks = [Mark::Whole { keep: Some(1000) }, part(None)]
+        .into_iter()
+        .chain(breaks.map(Some).map(part));
     let checked = marks.inspect(|mark| assert_eq!(Mark::decode(&mark.encode()), Ok(*mark)));
     checked.map(|mark| ("mark of a backup", mark.encode())).collect()
 }

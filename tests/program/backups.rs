@@ -253,15 +253,37 @@ fn a_server_that_was_restored_or_put_back_replaces_nothing() {
         set_season(&home.serve(), "spring");
         home.expect(0, "restore data --out restored");
         home.shell("cp -a data copied");
-        set_season(&home.serve(), "summer");
+        let server = home.serve();
+        let (summer, in_summer) = (set_season(&server, "summer"), now());
+        set_season(&server, "autumn");
+        drop(server);
         home.expect(0, BACK_UP);
 
-        home.shell(&format!("rm -r data; mv {undo} data; rm -rf restored"));
+        home.shell(&format!("mv data first; mv {undo} data; rm -rf restored"));
         set_season(&home.serve(), "second spring");
         assert_says(&home.expect(0, BACK_UP), &["gap", cause]);
         assert_restores(&home, "", "second spring");
-        assert_says(&home.expect(0, "dump backup/part-000001 --nodes"), &["summer"]);
+        assert_restores(&home, &in_summer, "summer");
+        if undo == "copied" {
+            let refusal =
+                home.expect(2, &format!("restore backup --until-zxid {summer} --out twice"));
+            assert_says(&refusal, &["twice", "part-000001", "part-000002"]);
+        } else {
+            assert_says(&home.expect(2, "backup --from first --out backup"), &["moved on from"]);
+        }
     }
+}
+
+#[test]
+fn a_backup_keeps_what_it_was_last_told_to() {
+    let home = Home::new("");
+    set_season(&home.serve(), "spring");
+    home.expect(0, &format!("{BACK_UP} --keep 1ms"));
+    home.expect(0, "restore data --out restored");
+    home.shell("rm -r data; mv restored data");
+
+    home.expect(0, BACK_UP);
+    assert_eq!(summary(&home, BACK_UP)["parts"][1], Value::Null, "the first part has expired");
 }
 
 #[test]

@@ -3,13 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
 
 use indicatif::HumanBytes;
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 use serde_json::{Value, json};
 use signal_hook::consts::{SIGINT, SIGTERM};
-use treering_service::{BackedUp, Config, Place};
+use treering_service::{BackedUp, Config, Keep, Place};
 use treering_store::offline::backup::{self, Moment, Part};
 
 use crate::error::{Error, Result};
@@ -38,19 +37,19 @@ pub struct Args {
     /// Go on until SIGTERM or Ctrl-C, and wait for the server whenever it is away
     #[arg(long)]
     follow: bool,
-    /// How far back every point stays restorable, such as 36h, 30d or forever
-    #[arg(long, value_name = "AGE", default_value = "7d", value_parser = keep, alias = "retention")]
-    keep: Keep,
+    /// How far back every point stays restorable, such as 36h, 30d or forever [default: as last time, or 7d]
+    #[arg(long, value_name = "AGE", value_parser = keep, alias = "retention")]
+    keep: Option<Keep>,
     /// How to print the result
     #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Text)]
     format: Format,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-struct Keep(Option<Duration>);
-
 fn keep(text: &str) -> Result<Keep, String> {
     let text = text.trim().to_ascii_lowercase();
+    if text.ends_with('m') {
+        return Err("m could be minutes or months; write min, or give days".into());
+    }
     let length = text.parse::<Span>().ok();
     let length = length.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
     match length.filter(SignedDuration::is_positive) {
@@ -66,7 +65,7 @@ pub fn run(Args { from, out, access, follow, keep, format }: Args) -> Result {
     (config.data_dir, config.standby.of) = (out.clone(), Some(from.clone()));
     access.apply(&mut config.standby)?;
     let is_stopped = follow.then(flag_for_signals).transpose().map_err(Error::Signals)?;
-    let added = treering_service::back_up(&from, &config, keep.0, is_stopped.as_deref())
+    let added = treering_service::back_up(&from, &config, keep, is_stopped.as_deref())
         .map_err(|cause| Error::Backup { from: from.to_string(), cause: cause.into() })?;
     summarise(&out, &added, &backup::parts(&out, &config.store)?, format)?;
     match added.left_out {
@@ -141,11 +140,11 @@ mod tests {
 
     #[test]
     fn an_age_may_be_typed_loosely_but_needs_its_unit() {
-        let week = Ok(Keep(Some(Duration::from_secs(7 * 24 * 3600))));
+        let week = Ok(Keep::USUAL);
         for text in ["7d", " 7 Days ", "1w", "168h", "P7D"] {
             assert_eq!(keep(text), week, "{text}");
         }
         assert_eq!(keep("Forever"), Ok(Keep(None)));
-        assert!(["", "7", "0d", "-7d", "1 month"].map(keep).iter().all(Result::is_err));
+        assert!(["", "7", "0d", "-7d", "1 month", "6M"].map(keep).iter().all(Result::is_err));
     }
 }

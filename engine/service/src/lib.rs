@@ -32,5 +32,5 @@ pub use quorum::{Cluster, LinkError};
 pub use route::{Flaw, Mount, MountError, Router, Table};
 pub use server::{Server, Stopper};
 pub use standby::{
-    BackedUp, BackupError, Checkpointed, StandbyError, back_up, checkpoint, demote, promote,
+    BackedUp, BackupError, Checkpointed, Keep, StandbyError, back_up, checkpoint, demote, promote,
 };

@@ -29,7 +29,7 @@ mod remote;
 mod routes;
 mod source;
 
-pub use backup::{BackedUp, BackupError, back_up};
+pub use backup::{BackedUp, BackupError, Keep, back_up};
 pub use commands::{Checkpointed, checkpoint, demote, promote};
 pub(crate) use duty::Duty;
 pub use error::StandbyError;

@@ -62,7 +62,7 @@ pub fn parts(dir: &Path, options: &Options) -> Result<Vec<Part>> {
 }
 
 /// The part that has `point`, and the point as that part knows it. `None` if there are no parts.
-/// Where two have it, it is the later one's.
+/// Where two have it, it is the later one's, unless the server went back in between.
 pub fn locate(parts: &[Part], point: Point) -> Result<Option<(&Part, Point)>> {
     let is_before = |moment: Moment| match point {
         Point::End => false,
@@ -75,9 +75,20 @@ pub fn locate(parts: &[Part], point: Point) -> Result<Option<(&Part, Point)>> {
         Point::Time(time) => time > moment.time,
     };
     let (mut later, mut gap) = (None, None);
-    for part in parts.iter().rev() {
+    for (place, part) in parts.iter().enumerate().rev() {
         // Restoring from a damaged part says more about the damage than can be said here.
-        let first = part.first().ok();
+        let mut first = part.first().ok();
+        if let (Some(first), Ok((began, Some(Break::Diverged))), Some(earlier)) =
+            (&mut first, part.beginning(), parts[..place].last())
+        {
+            // It starts from older files, while the server showed what the earlier part has.
+            first.time = first.time.max(began);
+            if let (Point::Zxid(zxid), Ok(last)) = (point, earlier.last())
+                && (first.zxid..=last.zxid).contains(&zxid)
+            {
+                return Err(Error::InTwoParts([earlier, part].map(|part| part.path.clone())));
+            }
+        }
         if first.is_some_and(is_before) {
             later = first;
             continue;
@@ -131,7 +142,7 @@ impl Part {
         let dir = self.options.log.platform.directory(&self.path);
         let cause = match Mark::decode(&dir.read(FileName::Backup)?.unwrap_or_default()) {
             Ok(Mark::Part { began, after }) => return Ok((began, after)),
-            Ok(Mark::Whole) => crate::Malformed::Absent("mark of a part"),
+            Ok(Mark::Whole { .. }) => crate::Malformed::Absent("mark of a part"),
             Err(cause) => cause,
         };
         Err(LogError::malformed(&dir.path_of(FileName::Backup), 0, cause).into())

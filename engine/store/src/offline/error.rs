@@ -77,6 +77,11 @@ pub enum Error {
         part.display()
     )]
     InGap { part: PathBuf, last: u64, next: u64 },
+    #[error(
+        "the server's files were put back, so it used that zxid twice. Restore {} for the first time, or {}",
+        .0[0].display(), .0[1].display()
+    )]
+    InTwoParts([PathBuf; 2]),
     #[error("{} is a backup whose first run has not fetched a snapshot yet", .0.display())]
     EmptyBackup(PathBuf),
     #[error("{} is not empty; name a new or empty directory", .0.display())]

@@ -30,6 +30,11 @@ pub enum BackupError {
     Behind(u64),
     #[error("it is another store than {} is a backup of; give a new directory", .0.display())]
     OtherStore(PathBuf),
+    #[error(
+        "it has a history that the backup has moved on from, as an active has after a forced promotion. \
+         If it really is the one to keep, give a new directory"
+    )]
+    Superseded,
     #[error("it is a part of this very backup")]
     Itself,
     #[error("{} is neither empty nor a whole backup; give a new directory", .0.display())]

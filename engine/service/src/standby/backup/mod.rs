@@ -28,6 +28,15 @@ use crate::{Config, Place};
 
 type Result<T, E = BackupError> = std::result::Result<T, E>;
 
+/// How far back every point of a backup stays restorable. `None` is for ever.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Keep(pub Option<Duration>);
+
+impl Keep {
+    /// What a new backup keeps unless it is told otherwise: a week.
+    pub const USUAL: Self = Self(Some(Duration::from_secs(7 * 24 * 3600)));
+}
+
 /// What a run of [`back_up`] has added.
 #[derive(Clone, Debug, Default)]
 pub struct BackedUp {
@@ -43,14 +52,15 @@ pub struct BackedUp {
 }
 
 /// Brings the backup in the data directory of `config` up to date with the store at `from`, which
-/// is reached as a standby with `config` would. What no point of the last `keep` needs is removed.
+/// is reached as a standby with `config` would. What is older than `keep` is removed. Without that,
+/// the backup keeps as much as it was last told to.
 ///
 /// With a flag to `follow_until`, it goes on until that is set, and waits for a source that is away.
 /// Without, it returns once it has all that the source had when it was called.
 pub fn back_up(
     from: &Place,
     config: &Config,
-    keep: Option<Duration>,
+    keep: Option<Keep>,
     follow_until: Option<&AtomicBool>,
 ) -> Result<BackedUp> {
     let source = source::open(from, config)?;
@@ -58,7 +68,7 @@ pub fn back_up(
         // A slip of the finger leaves no directory behind.
         source.describe()?;
     }
-    let run = Run::new(source, Vault::lock(&config.data_dir, &config.store)?, keep)?;
+    let run = Run::new(source, Vault::lock(&config.data_dir, &config.store, keep)?)?;
     match follow_until {
         Some(is_stopped) => run.follow(from, is_stopped),
         None => run.catch_up(),

@@ -10,6 +10,7 @@ use treering_format::backup::Break;
 use treering_format::standby::{Description, Fence, Message, Parcel};
 use treering_format::tree::CONTENTS;
 use treering_store::log::{Identity, Scanner};
+use treering_store::offline::backup::Part;
 
 use super::open_part::OpenPart;
 use super::vault::Vault;
@@ -38,7 +39,6 @@ pub(super) struct Run<'a> {
     /// `None` while there is no part, or the newest is damaged.
     open: Option<OpenPart>,
     vault: Vault,
-    keep: Option<Duration>,
     is_stopped: &'a AtomicBool,
     /// How long to wait after the next failure.
     pause: Duration,
@@ -49,7 +49,7 @@ pub(super) struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(source: Arc<dyn Source>, vault: Vault, keep: Option<Duration>) -> Result<Self> {
+    pub fn new(source: Arc<dyn Source>, vault: Vault) -> Result<Self> {
         let open = match vault.parts()?.pop().map(|part| OpenPart::open(part, &vault.options)) {
             Some(Err(error)) if error.is_damage() => {
                 tracing::error!(
@@ -64,7 +64,6 @@ impl<'a> Run<'a> {
             source,
             open,
             vault,
-            keep,
             is_stopped: &NEVER,
             pause: RETRY,
             next_chores: now + CHORE_INTERVAL,
@@ -175,6 +174,14 @@ impl<'a> Run<'a> {
             true => Ok(()),
             false => Err(BackupError::OtherStore(self.vault.path().into())),
         })?;
+        let is_its = |part: &Part| {
+            Scanner::newest_header(&part.dirs.log)
+                .is_ok_and(|own| own.is_some_and(|own| own.identity == found.identity))
+        };
+        let is_superseded = self.open.as_ref().is_some_and(|open| open.identity != found.identity);
+        if is_superseded && parts.iter().any(is_its) {
+            return Err(BackupError::Superseded);
+        }
         let after = match &self.open {
             None => parts.last().map(|_| Break::Damaged),
             Some(open) if open.identity != found.identity => Some(Break::OtherHistory),
@@ -277,14 +284,15 @@ impl<'a> Run<'a> {
 
     fn expire(&mut self) -> Result<()> {
         self.next_expiry = Instant::now() + SLOW_INTERVAL;
-        match (self.keep, &mut self.open) {
+        match (self.vault.keep, &mut self.open) {
             (Some(keep), Some(open)) => retention::expire(&self.vault, open, keep),
             _ => Ok(()),
         }
     }
 
     fn take_snapshot(&mut self) -> Result<()> {
-        let (mut snapshots, keep) = (self.source.describe()?.snapshots.into_iter(), self.keep);
+        let (mut snapshots, keep) =
+            (self.source.describe()?.snapshots.into_iter(), self.vault.keep);
         let open = self.open()?;
         let Some(index) = snapshots.rfind(|&index| index <= open.last) else { return Ok(()) };
         if !retention::wants_snapshot(open, index, keep) {

@@ -17,7 +17,7 @@ use treering_store::offline::backup::{self, Part};
 use treering_store::snapshot::Incoming;
 use treering_store::tree::Tree;
 
-use super::{BackupError, Result};
+use super::{BackupError, Keep, Result};
 use crate::standby::directory::SharedDirectory;
 
 /// Smaller than a server's, since the open one takes its whole size, and they expire whole.
@@ -26,12 +26,13 @@ const SEGMENT_BYTES: u64 = 16 << 20;
 pub(super) struct Vault {
     dir: Directory,
     pub options: Options,
+    pub keep: Option<Duration>,
     _lock: Lock,
 }
 
 impl Vault {
-    /// Makes it if there is none.
-    pub fn lock(path: &Path, options: &Options) -> Result<Self> {
+    /// Makes it if there is none. Unless it is told what to `keep`, it goes by what it was told last.
+    pub fn lock(path: &Path, options: &Options, keep: Option<Keep>) -> Result<Self> {
         let mut options = Options { log_home: None, ..options.clone() };
         // Even a member's entries are all committed here, as those of a standalone log are.
         (options.log.replicated, options.log.ignores_fence) = (false, true);
@@ -44,22 +45,27 @@ impl Vault {
         let unfinished_mark = FileName::Partial(0).to_string();
         let is_empty = names.iter().all(|name| name == "lost+found" || *name == *unfinished_mark);
         let mark = dir.read(FileName::Backup)?.map(|bytes| Mark::decode(&bytes)).transpose();
-        match mark.map_err(|cause| LogError::malformed(&dir.path_of(FileName::Backup), 0, cause))? {
-            Some(Mark::Whole) => {}
-            None if is_empty => {}
+        let mark =
+            mark.map_err(|cause| LogError::malformed(&dir.path_of(FileName::Backup), 0, cause))?;
+        let Keep(keep) = match mark {
+            Some(Mark::Whole { keep: last }) => {
+                keep.unwrap_or(Keep(last.map(Duration::from_millis)))
+            }
+            None if is_empty => keep.unwrap_or(Keep::USUAL),
             _ => return Err(BackupError::NotABackup(path.into())),
-        }
+        };
         let lock = dir.lock().map_err(|error| match error {
             LogError::Locked(path) => BackupError::Busy(path),
             other => other.into(),
         })?;
-        if is_empty {
-            dir.write(FileName::Backup, &Mark::Whole.encode())?;
+        let whole = Mark::Whole { keep: keep.map(|age| age.as_millis() as u64) };
+        if mark != Some(whole) {
+            dir.write(FileName::Backup, &whole.encode())?;
         }
         // The last run may have been killed between a rename and its sync.
         dir.sync()?;
         dir.sync_ancestors()?;
-        let vault = Self { dir, options, _lock: lock };
+        let vault = Self { dir, options, keep, _lock: lock };
         vault.clear().map(|()| vault)
     }
 
