@@ -2,6 +2,22 @@
 //!
 //! Decoders take bytes that may be damaged or hostile. They never panic, and never allocate from a
 //! length that has not been checked against a limit. `docs/formats.md` describes the stored layouts.
+//!
+//! A batch of the log validates only where it was written, and only as it was written:
+//!
+//! ```
+//! use treering_format::Malformed;
+//! use treering_format::log::{BatchHeader, LogState};
+//!
+//! let (salt, offset) = (0x5eed, 4096);
+//! let stored = BatchHeader::new(b"spring", &LogState::default(), 0).encode(salt, offset);
+//!
+//! let header = BatchHeader::decode(&stored, salt, offset)?;
+//! assert_eq!(header.payload(b"spring")?, b"spring");
+//! assert_eq!(header.payload(b"string"), Err(Malformed::Checksum));
+//! assert!(BatchHeader::decode(&stored, salt, 2 * offset).is_err());
+//! # Ok::<(), Malformed>(())
+//! ```
 
 pub mod backup;
 mod codec;

@@ -20,6 +20,9 @@
 //! [`Log`] is shared between threads. A program with an event loop of its own can own a [`Writer`]
 //! instead, which has no thread between it and the disk. [`Reader`], [`Tailer`] and [`Scanner`]
 //! need no lock, change nothing, and are safe beside a writer in any process.
+//!
+//! It is made for Linux. On another Unix it syncs each batch the plain way, with the same promises.
+//! That compiles for macOS and FreeBSD, and has never been run on either.
 
 pub mod disk;
 mod error;

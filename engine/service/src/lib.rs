@@ -1,4 +1,32 @@
-//! A server for ZooKeeper's clients.
+//! A server for ZooKeeper's clients. It needs Linux.
+//!
+//! ```
+//! use std::io::{Read, Write};
+//!
+//! use treering_service::{Config, Listen, Server};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let scratch = tempfile::tempdir()?;
+//! # let dir = scratch.path();
+//! let mut config = Config::default();
+//! config.data_dir = dir.into();
+//! config.listen = Some(Listen { host: Some("127.0.0.1".into()), port: 0 });
+//! config.admin = None;
+//!
+//! let server = Server::start(config)?;
+//! let ((address, _), stopper) = (server.addresses()?[0], server.stopper());
+//! let client = std::thread::spawn(move || {
+//!     let (mut socket, mut answer) = (std::net::TcpStream::connect(address)?, String::new());
+//!     socket.write_all(b"ruok")?;
+//!     socket.read_to_string(&mut answer)?;
+//!     stopper.stop();
+//!     std::io::Result::Ok(answer)
+//! });
+//! server.run()?; // Until it is stopped.
+//! assert_eq!(client.join().unwrap()?, "imok");
+//! # Ok(())
+//! # }
+//! ```
 //!
 //! One thread owns the sockets, the tree and the log, so a write goes from a socket to the disk and
 //! back with no hand-off. Follow one through `station`, `client::intake`, `client::write` and, once

@@ -3,6 +3,31 @@
 //! A write takes three steps. [`Tree::decide`] checks it against the tree and the changes that are
 //! not committed yet, and yields a transaction that holds the results. The caller logs that. Once
 //! it is committed, [`Tree::apply`] makes it visible. Reads see only what has been applied.
+//!
+//! ```
+//! use treering_format::snapshot::Scope;
+//! use treering_format::tree::Acl;
+//! use treering_format::wire::{Op, opcode};
+//! use treering_tree::{Caller, Credentials, Rules, Tree};
+//!
+//! let (mut tree, mut txn, time) = (Tree::default(), Vec::new(), 1_800_000_000_000);
+//! let caller = Caller { session: 0, credentials: &Credentials::default(), rules: Rules::default() };
+//! let create = Op::Create {
+//!     path: b"/leader",
+//!     data: Some(b"oak"),
+//!     acl: Acl::OPEN,
+//!     flags: 0,
+//!     ttl_ms: -1,
+//!     opcode: opcode::CREATE,
+//! };
+//! tree.decide(&caller, &[create], time, &mut txn, |_, _| {}).expect("the name is free");
+//! assert!(tree.node(b"/leader").is_none()); // Now `txn` goes to the log.
+//!
+//! tree.apply(&txn, Scope::All)?;
+//! let (data, stat) = tree.node(b"/leader").expect("it is applied").read();
+//! assert_eq!((data, stat.version), (Some(&b"oak"[..]), 0));
+//! # Ok::<(), treering_format::Malformed>(())
+//! ```
 
 mod access;
 mod acls;

@@ -1,31 +1,33 @@
 //! How a sleeping thread is told that there is something to do.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::Instant;
 
-use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::system::Wire;
 
 /// A descriptor that becomes readable when it is rung. Clones share it.
 #[derive(Clone, Debug)]
-pub struct Bell(Arc<OwnedFd>);
+pub struct Bell(Arc<Wire>);
 
 impl Bell {
     /// A silent bell.
     pub fn new() -> io::Result<Self> {
-        Ok(Self::rung_by(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?))
+        Wire::new().map(Self::on)
     }
 
-    /// A bell that rings whenever the non-blocking `fd` has something to read.
-    pub(crate) fn rung_by(fd: OwnedFd) -> Self {
-        Self(Arc::new(fd))
+    /// A bell that rings whenever `wire` has something to read.
+    pub(super) fn on(wire: Wire) -> Self {
+        Self(Arc::new(wire))
     }
 
     /// Ends the current or the next wait.
     pub fn ring(&self) {
-        // It can fail only if the counter is full, and then it is ringing.
-        let _ = rustix::io::write(self, &1_u64.to_ne_bytes());
+        // It can fail only if the wire is full, and then it is ringing.
+        let _ = rustix::io::write(self.0.writing_end(), &1_u64.to_ne_bytes());
     }
 
     /// Sleeps until the bell rings or the deadline passes, and silences it. It may return early.
@@ -40,6 +42,6 @@ impl Bell {
 
 impl AsFd for Bell {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.0.reading_end()
     }
 }

@@ -11,7 +11,9 @@ mod buffer;
 mod directory;
 mod os;
 mod plain;
-mod ring;
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
+mod system;
 
 use std::any::Any;
 use std::ffi::OsString;

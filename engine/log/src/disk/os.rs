@@ -9,12 +9,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::{fs, io};
 
-use memmap2::{Advice, Mmap, UncheckedAdvice};
-use rustix::fs::{AtFlags, CWD, FallocateFlags, OFlags, StatxFlags, fallocate, inotify};
+use memmap2::Mmap;
+use rustix::fs::OFlags;
 use rustix::io::{Errno, retry_on_intr};
 
 use super::plain::PlainQueue;
-use super::ring::RingQueue;
+use super::system::{self, Wire};
 use super::{Access, Bell, Disk, File, Lock, Mapping, Queue};
 
 /// The machine's own disks. Every choice here gives the same guarantees and the same files.
@@ -66,13 +66,9 @@ impl Disk for OsDisk {
         fs::DirBuilder::new().mode(0o700).create(dir)
     }
 
-    /// NFS remembers that a name is absent until it learns that the directory has changed.
     fn exists(&self, path: &Path) -> io::Result<bool> {
-        let dir = path.parent().unwrap_or(path);
-        match rustix::fs::statx(CWD, dir, AtFlags::STATX_FORCE_SYNC, StatxFlags::MTIME) {
-            Ok(_) | Err(Errno::NOSYS) => fs::exists(path),
-            Err(error) => Err(error.into()),
-        }
+        system::refresh(path.parent().unwrap_or(path))?;
+        fs::exists(path)
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<OsString>> {
@@ -101,19 +97,16 @@ impl Disk for OsDisk {
     }
 
     fn watch(&self, dir: &Path) -> Option<Bell> {
-        use inotify::{CreateFlags, WatchFlags};
-        let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
-        inotify::add_watch(&events, dir, WatchFlags::MODIFY | WatchFlags::MOVED_TO).ok()?;
-        Some(Bell::rung_by(events))
+        Wire::watching(dir).map(Bell::on)
     }
 
     fn queue(&self, sample: &dyn File, bell: &Bell) -> io::Result<Box<dyn Queue>> {
         let reason = match (self.direct, sample.direct_fd(), self.ring) {
             (false, ..) => "O_DIRECT is turned off".into(),
-            (_, None, _) => "the file system refuses O_DIRECT".into(),
+            (_, None, _) => system::WHY_NOT_DIRECT.into(),
             (.., false) => "io_uring is turned off".into(),
-            _ => match RingQueue::new(bell) {
-                Ok(ring) => return Ok(Box::new(ring)),
+            _ => match system::ring(bell) {
+                Ok(ring) => return Ok(ring),
                 Err(error) => format!("io_uring is refused: {error}"),
             },
         };
@@ -169,24 +162,20 @@ impl File for OsFile {
     }
 
     fn allocate(&self, len: u64) -> io::Result<()> {
-        match retry_on_intr(|| fallocate(&self.file, FallocateFlags::empty(), 0, len)) {
-            Err(Errno::OPNOTSUPP) => self.file.set_len(len),
-            allocated => Ok(allocated?),
-        }
+        system::allocate(&self.file, len)
     }
 
     fn deallocate(&self, range: Range<u64>) -> io::Result<()> {
-        let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-        Ok(retry_on_intr(|| fallocate(&self.file, punch, range.start, range.end - range.start))?)
+        system::deallocate(&self.file, range)
     }
 
     fn bypass_cache(&self) {
-        let direct = self.may_bypass && rustix::fs::fcntl_setfl(&self.file, OFlags::DIRECT).is_ok();
+        let direct = self.may_bypass && system::bypass_cache(&self.file);
         self.direct.store(direct, Relaxed);
     }
 
     fn evict(&self) {
-        let _ = rustix::fs::fadvise(&self.file, 0, None, rustix::fs::Advice::DontNeed);
+        system::evict(&self.file);
     }
 
     fn direct_fd(&self) -> Option<BorrowedFd<'_>> {
@@ -206,24 +195,12 @@ impl Mapping for Mmap {
         let start = range.start as usize;
         let bytes = self.get(start..range.end as usize).ok_or(io::ErrorKind::UnexpectedEof)?;
         BYTES_READ.fetch_add(bytes.len() as u64, Relaxed);
-        match self.advise_range(Advice::PopulateRead, start, bytes.len()) {
-            // Kernels before 5.14 do not know this advice.
-            Err(error) if error.kind() != io::ErrorKind::InvalidInput => Err(error),
-            _ => Ok(bytes),
-        }
+        system::populate(self, start, bytes.len()).map(|()| bytes)
     }
 
-    #[expect(unsafe_code)]
     fn release(&self, range: Range<u64>) {
         if let Some(bytes) = self.get(range.start as usize..range.end as usize) {
-            // SAFETY: the mapping is shared and read-only, so a dropped page comes back unchanged.
-            let _ = unsafe {
-                self.unchecked_advise_range(
-                    UncheckedAdvice::DontNeed,
-                    range.start as usize,
-                    bytes.len(),
-                )
-            };
+            system::release(self, range.start as usize, bytes.len());
         }
     }
 }

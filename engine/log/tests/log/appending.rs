@@ -63,7 +63,8 @@ fn a_log_written_one_way_is_continued_by_the_others_and_each_says_which_it_is() 
         assert_eq!(read_all(&log)?, (1..=n).map(ring).collect::<Vec<_>>());
         ways.push(log.describe_io().to_owned());
     }
-    assert!(ways[0] == "io_uring with O_DIRECT" || ways[0].contains("refuse"), "{ways:?}");
+    let has_excuse = ways[0].contains("refuse") || ways[0].contains("only on Linux");
+    assert!(ways[0] == "io_uring with O_DIRECT" || has_excuse, "{ways:?}");
     assert!(ways[1].starts_with("plain writes and fdatasync"), "{ways:?}");
     assert_eq!(ways[2], "plain writes and fdatasync (O_DIRECT is turned off)");
     Ok(())

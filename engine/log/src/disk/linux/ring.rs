@@ -9,7 +9,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use io_uring::{IoUring, Probe, opcode, types};
 use rustix::io::ReadWriteFlags;
 
-use super::{Bell, Queue, Write};
+use crate::disk::{Bell, Queue, Write};
 
 const DEPTH: usize = 4;
 
