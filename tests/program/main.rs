@@ -18,6 +18,7 @@ mod forge;
 mod harness;
 mod hdfs;
 mod leases;
+mod logging;
 mod migrating;
 mod pressure;
 mod protocol;

@@ -36,7 +36,7 @@ pub struct Args {
     access: Access,
     /// Go on until SIGTERM or Ctrl-C, and wait for the server whenever it is away
     #[arg(long)]
-    follow: bool,
+    pub follow: bool,
     /// How far back every point stays restorable, such as 36h, 30d or forever [default: as last time, or 7d]
     #[arg(long, value_name = "AGE", value_parser = keep, alias = "retention")]
     keep: Option<Keep>,
@@ -60,7 +60,6 @@ fn keep(text: &str) -> Result<Keep, String> {
 }
 
 pub fn run(Args { from, out, access, follow, keep, format }: Args) -> Result {
-    crate::report_from(if follow { tracing::Level::INFO } else { tracing::Level::WARN });
     let mut config = Config::default();
     (config.data_dir, config.standby.of) = (out.clone(), Some(from.clone()));
     access.apply(&mut config.standby)?;

@@ -79,6 +79,7 @@ impl Args {
             fs::write(&config, self.zoo_cfg(&std::path::absolute(home)?))?;
         }
         let mut serve = Command::new(std::env::current_exe()?);
+        serve.envs(crate::logging::environment());
         let mut member =
             Member(serve.arg("serve").arg("--config").arg(config).stdout(Stdio::piped()).spawn()?);
         let first_line =

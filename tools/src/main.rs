@@ -12,6 +12,8 @@ mod import;
 mod input;
 mod inspect;
 mod lease;
+mod logging;
+mod manual;
 mod merge;
 mod output;
 mod reconfig;
@@ -24,12 +26,11 @@ mod standby;
 mod status;
 mod verify;
 
-use std::io;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
+
+use logging::Threshold;
 
 /// A durable log and snapshot service that ZooKeeper's clients use unchanged.
 #[derive(Parser)]
@@ -47,6 +48,8 @@ Exit status: 0 success, 1 the data is damaged, 2 could not run."
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    log: logging::Args,
 }
 
 #[derive(Subcommand)]
@@ -74,10 +77,25 @@ enum Command {
     Merge(merge::Args),
     Import(import::Args),
     Export(export::Args),
+    Manual(manual::Manual),
+    Completions(manual::Completions),
+}
+
+impl Command {
+    /// Those that run until they are stopped say what they are doing.
+    fn usual_threshold(&self) -> Threshold {
+        match self {
+            Self::Serve(_) | Self::Route(_) | Self::Failover(_) => Threshold::Info,
+            Self::Backup(args) if args.follow => Threshold::Info,
+            _ => Threshold::Warn,
+        }
+    }
 }
 
 fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let Cli { command, log } = Cli::parse();
+    log.start(command.usual_threshold());
+    let result = match command {
         Command::Serve(args) => serve::run(args),
         Command::Route(args) => route::run(args),
         Command::Admin(args) => admin::run(args),
@@ -99,21 +117,15 @@ fn main() -> ExitCode {
         Command::Merge(args) => merge::run(&args),
         Command::Import(args) => import::run(&args),
         Command::Export(args) => export::run(&args),
+        Command::Manual(args) => manual::write_pages(&args),
+        Command::Completions(args) => manual::print_completions(&args),
     };
     output::progress::clear();
     match result {
         Err(error) if !error.is_closed_pipe() => {
-            output::tell(&error);
+            logging::say(tracing::Level::ERROR, &error.to_string());
             ExitCode::from(error.exit_status())
         }
         _ => ExitCode::SUCCESS,
     }
-}
-
-/// Sends the engine's messages from `level` up to standard error.
-fn report_from(level: tracing::Level) {
-    // The libraries' own are for their developers, and what matters of them is said by the engine.
-    let ours = Targets::new().with_target("treering", level);
-    let messages = tracing_subscriber::fmt().with_max_level(level).with_target(false);
-    messages.with_writer(io::stderr).log_internal_errors(false).finish().with(ours).init();
 }

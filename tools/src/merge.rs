@@ -37,7 +37,6 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result {
-    crate::report_from(tracing::Level::WARN);
     let (parts, point) = (backup::parts(&args.dir, &args.common.options())?, args.until.point());
     let located = backup::locate(&parts, point)?;
     let (dir, point) = located.map_or((&args.dir, point), |(part, point)| (&part.path, point));

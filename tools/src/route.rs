@@ -46,7 +46,6 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result {
-    crate::report_from(tracing::Level::INFO);
     let table = read_table(&args)?;
     if let Some(path) = &args.explain {
         let text = table.explain(path);
@@ -71,6 +70,7 @@ pub fn run(args: Args) -> Result {
     let stopper = serve::stop_on_signals().map_err(Error::Signals)?;
     let router = Router::start(config, table)?;
     stopper.get_or_init(|| router.stopper());
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
     // A router does not stop because nobody reads its greeting.
     let mounts = router.table().mounts().iter().map(|mount| format!("mount    {mount}"));
     let _ =

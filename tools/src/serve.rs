@@ -65,7 +65,6 @@ impl Site {
 }
 
 pub fn run(args: Args) -> Result {
-    crate::report_from(tracing::Level::INFO);
     let mut config = args.site.config()?;
     config.listen = args.listen.or(config.listen);
     config.standby.of = args.standby_of.or(config.standby.of);
@@ -93,6 +92,8 @@ pub fn run(args: Args) -> Result {
         }
         (None, None) => "empty, and takes clients once it has a snapshot".into(),
     };
+    let zxid = server.tree().map(|tree| tree.zxid());
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), member, zxid, "started");
     let _ = greet(&server, &data_dir, &contents);
     server.run()?;
     tracing::info!("stopped cleanly");

@@ -87,7 +87,6 @@ pub fn demote(Demote { dir }: &Demote) -> Result {
 }
 
 pub fn checkpoint(Checkpoint { from, access, data_dir, retries }: Checkpoint) -> Result {
-    crate::report_from(tracing::Level::WARN);
     let (mut config, mut scratch) = (Config::default(), None);
     config.data_dir = match data_dir {
         Some(dir) => dir,

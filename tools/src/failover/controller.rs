@@ -27,7 +27,6 @@ static PRIVATE: [Acl; 2] = [
 ];
 
 pub fn run(settings: &Settings) -> Result {
-    crate::report_from(tracing::Level::INFO);
     remote::block_on(async {
         let (service, is_stopping) = (Service::new(settings), watch::Sender::new(false));
         let mut terminate = signal(SignalKind::terminate()).map_err(Error::Signals)?;

@@ -128,7 +128,7 @@ impl Reign<'_> {
             return Ok(End::ActivationFailed(failure));
         }
         group.announce(lock, &us).await?;
-        info!("the service is active, with token {}", lock.token);
+        info!(role = "active", token = lock.token, "the service is active");
         loop {
             let view = group.view().await?;
             if group.own_lock(&view).is_none() {

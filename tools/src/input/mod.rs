@@ -47,8 +47,8 @@ impl Common {
             }
         }
         if let [_, .., newest] = &backup::parts(path, &self.options())?[..] {
-            output::tell(format_args!(
-                "warning: the backup has a gap, and this reads only {}; name an earlier part to read that",
+            output::warn(format_args!(
+                "the backup has a gap, and this reads only {}; name an earlier part to read that",
                 newest.path.display()
             ));
         }

@@ -11,7 +11,10 @@ use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
 use jiff::Timestamp;
+use tracing::Level;
 use treering_store::offline::State;
+
+use crate::logging;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -48,14 +51,18 @@ impl Rows {
 
 /// Gives the user a message.
 pub fn tell(message: impl Display) {
-    progress::clear();
-    let _ = writeln!(io::stderr(), "treering: {}", escape::controls(&message.to_string()));
+    logging::say(Level::INFO, &message.to_string());
+}
+
+/// Gives the user a warning.
+pub fn warn(message: impl Display) {
+    logging::say(Level::WARN, &message.to_string());
 }
 
 /// Tells the user what a rebuilding had to get around.
 pub fn warn_about(state: &State) {
-    state.faults.iter().for_each(|fault| tell(format_args!("warning: went on despite {fault}")));
-    state.notes.iter().for_each(|note| tell(format_args!("warning: {note}")));
+    state.faults.iter().for_each(|fault| warn(format_args!("went on despite {fault}")));
+    state.notes.iter().for_each(warn);
 }
 
 /// Milliseconds since 1970, in UTC.

@@ -47,7 +47,7 @@ impl Door {
                 true => format!("it has {from_there} connections (maxClientCnxns)"),
                 false => format!("{open} connections are open (maxCnxns, ulimit -n)"),
             };
-            self.complain(now.instant, format_args!("{address} is refused: {why}"));
+            self.complain_of(peer, now.instant, format_args!("is refused: {why}"));
             return None;
         }
         let security = match &mut config.tls {
@@ -87,18 +87,34 @@ impl Door {
     ) {
         let (peer, len, limit) = (from.peer, u32::from_be_bytes(prefix), config.max_frame);
         if matches!(from.phase, Phase::Greeting(_)) && prefix.starts_with(b"\x16\x03") {
-            return self.complain(now, format_args!("{peer} tries TLS on the plain port"));
+            return self.complain_of(peer, now, format_args!("tries TLS on the plain port"));
         }
-        self.complain(
+        self.complain_of(
+            peer,
             now,
-            format_args!("{peer} sent a frame of {len} bytes, over jute.maxbuffer ({limit})"),
+            format_args!("sent a frame of {len} bytes, over jute.maxbuffer ({limit})"),
         );
     }
 
     pub fn complain(&mut self, now: Instant, complaint: fmt::Arguments<'_>) {
-        if self.next_complaint.is_none_or(|at| at <= now) {
-            self.next_complaint = Some(now + COMPLAINT_INTERVAL);
+        if self.may_complain(now) {
             tracing::warn!("{complaint}");
         }
+    }
+
+    /// The complaint goes on from "a client".
+    pub fn complain_of(&mut self, peer: SocketAddr, now: Instant, complaint: fmt::Arguments<'_>) {
+        if self.may_complain(now) {
+            tracing::warn!(%peer, "a client {complaint}");
+        }
+    }
+
+    /// Takes the turn, if it has come.
+    pub fn may_complain(&mut self, now: Instant) -> bool {
+        let is_due = self.next_complaint.is_none_or(|at| at <= now);
+        if is_due {
+            self.next_complaint = Some(now + COMPLAINT_INTERVAL);
+        }
+        is_due
     }
 }

@@ -85,7 +85,7 @@ impl Clients {
 
     fn refuse_greeting(&mut self, id: usize, why: &str, now: Now) -> Intake {
         let peer = self.connections[id].peer;
-        self.complain(now.instant, format_args!("{peer} is refused: {why}"));
+        self.door.complain_of(peer, now.instant, format_args!("is refused: {why}"));
         self.finish(id, now.instant);
         Intake::Taken(0)
     }

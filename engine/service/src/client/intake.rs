@@ -88,7 +88,11 @@ impl Clients {
         let received = connection.transport.receive(&mut self.inbox, limit);
         if let Err(End::Tls(error)) = &received {
             let peer = connection.peer;
-            self.complain(now.instant, format_args!("{peer} is refused: TLS failed: {error}"));
+            self.door.complain_of(
+                peer,
+                now.instant,
+                format_args!("is refused: TLS failed: {error}"),
+            );
             self.stats.failed_handshakes += 1;
         }
         received.inspect_err(|_| self.finish(id, now.instant)).ok()

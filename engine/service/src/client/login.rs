@@ -110,7 +110,7 @@ impl Clients {
 
     fn note_failed_login(&mut self, id: usize, why: &str, now: Now) {
         let peer = self.connections[id].peer;
-        self.complain(now.instant, format_args!("{peer} is refused: {why}"));
+        self.door.complain_of(peer, now.instant, format_args!("is refused: {why}"));
         self.stats.failed_logins += 1;
     }
 

@@ -166,7 +166,9 @@ impl Clients {
     }
 
     pub fn note_expired(&mut self, session: u64, now: Instant) {
-        self.complain(now, format_args!("session {session:#x} has expired"));
+        if self.door.may_complain(now) {
+            tracing::warn!(session, "a session has expired");
+        }
         self.stats.expired_sessions += 1;
         self.drop_session(session);
     }

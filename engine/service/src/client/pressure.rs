@@ -266,7 +266,7 @@ impl Clients {
 
     fn drop_because(&mut self, id: usize, why: &str, now: Instant) {
         let peer = self.connections[id].peer;
-        self.complain(now, format_args!("{peer} is dropped: {why}"));
+        self.door.complain_of(peer, now, format_args!("is dropped: {why}"));
         self.stats.dropped += 1;
         self.disconnect(id);
     }

@@ -63,8 +63,9 @@ impl State {
             && self.diverged.insert(follower)
         {
             tracing::error!(
-                "the tree of member {follower} differs from this one at entry {}",
-                audit.index
+                member = follower.number,
+                entry = audit.index,
+                "a follower's tree differs from this one"
             );
             self.station.clients.has_diverged = true;
         }

@@ -29,7 +29,7 @@ impl Node {
                     let Err(error) = self.follow_on(link, leader).await;
                     self.links.note(format_args!("the leader, member {leader},"), &error);
                     if self.shared.read(State::has_leader) {
-                        tracing::warn!("lost the leader, member {leader}: {error}");
+                        tracing::warn!(leader = leader.number, %error, "lost the leader");
                         pause = Duration::ZERO;
                     }
                     self.shared.change(State::stop_serving);
@@ -79,7 +79,7 @@ impl Node {
             state.station.clients.set_service(service);
             Ok::<_, Refusal>(())
         })?;
-        tracing::info!("following member {leader}, from zxid {zxid:#x}");
+        tracing::info!(role = "follower", leader = leader.number, zxid, "following the leader");
         tokio::select! {
             biased;
             () = self.shared.until(|state| state.service() != service) => Err(Refusal::NotLeading.into()),

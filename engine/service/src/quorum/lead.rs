@@ -70,7 +70,7 @@ impl Node {
             let service = Service::Leading { reign };
             self.shared.change(|state| state.station.clients.set_service(service));
             self.links.hello.borrow_mut().is_leading = true;
-            tracing::info!("leading in term {term}, from zxid {reign:#x}");
+            tracing::info!(role = "leader", term, zxid = reign, "leading");
             tokio::select! {
                 biased;
                 () = self.shared.until(|state| state.service() != service) => None,

@@ -82,10 +82,7 @@ impl RaftStateMachine<Types> for Machine {
         self.0.try_change(|state| {
             state.engine_mut().install(incoming)?;
             state.station.clients.note_leap(state.station.keeper.tree());
-            tracing::info!(
-                "caught up to zxid {:#x} from the leader's snapshot",
-                state.tree().zxid()
-            );
+            tracing::info!(zxid = state.tree().zxid(), "caught up from the leader's snapshot");
             Ok::<_, treering_store::Error>(())
         })?;
         self.0.durable().await;

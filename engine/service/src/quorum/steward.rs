@@ -40,7 +40,10 @@ impl Node {
                     && self.has_caught_up(**id)
             };
             if let Some((&heir, _)) = members.iter().find(is_due) {
-                tracing::info!("member {heir} has caught up, and gets its vote back");
+                tracing::info!(
+                    member = heir.number,
+                    "a member has caught up, and gets its vote back"
+                );
                 members.retain(|id, _| id.number != heir.number || *id == heir);
                 settled.retain(|id| id.number != heir.number);
                 settled.insert(heir);
@@ -63,7 +66,7 @@ impl Node {
         let (_, member) = by_number(&roster).remove(&id.number).ok_or(Refusal::NotAMember)?;
         let ([voters], mut members) =
             (<[_; 1]>::try_from(roster.voters).map_err(|_| Refusal::InProgress)?, roster.members);
-        tracing::info!("member {id} has come back without its files");
+        tracing::info!(member = id.number, "a member has come back without its files");
         members.retain(|other, _| other.number != id.number || voters.contains(other));
         members.insert(id, member);
         self.set_roster(voters, members).await

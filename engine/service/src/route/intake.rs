@@ -227,7 +227,7 @@ impl<'t> Relay<'t> {
         let is = |code: Code| result == Err(code as i32);
         if is(Code::AuthRequired) || is(Code::AuthFailed) {
             let peer = self.connection.peer;
-            cx.complain(format_args!("{peer} is refused: it has not authenticated as it must"));
+            cx.complain_of(peer, format_args!("is refused: it has not authenticated as it must"));
             cx.stats.failed_logins += 1;
         }
         if is(Code::AuthRequired) || is(Code::AuthFailed) || is(Code::Unimplemented) {

@@ -23,6 +23,7 @@ mod watches;
 mod words;
 
 use std::fmt;
+use std::net::SocketAddr;
 
 use mio::{Registry, Token};
 use treering_store::tree::Now;
@@ -54,6 +55,10 @@ struct Context<'t> {
 impl Context<'_> {
     fn complain(&mut self, complaint: fmt::Arguments<'_>) {
         self.door.complain(self.now.instant, complaint);
+    }
+
+    fn complain_of(&mut self, peer: SocketAddr, complaint: fmt::Arguments<'_>) {
+        self.door.complain_of(peer, self.now.instant, complaint);
     }
 }
 

@@ -91,7 +91,7 @@ impl<'t> Relay<'t> {
     pub fn turn(&mut self, cx: &mut Context<'t>) -> bool {
         let mut has_moved = self.exchange(cx).unwrap_or_else(|trouble| {
             let peer = self.connection.peer;
-            cx.complain(format_args!("{peer} is disconnected: {trouble}"));
+            cx.complain_of(peer, format_args!("is disconnected: {trouble}"));
             self.abandon(cx.now.instant);
             false
         });
@@ -194,10 +194,10 @@ impl<'t> Relay<'t> {
             }
             Err(end) => {
                 if let End::Tls(error) = end {
-                    cx.complain(format_args!(
-                        "{} is refused: TLS failed: {error}",
-                        connection.peer
-                    ));
+                    cx.complain_of(
+                        connection.peer,
+                        format_args!("is refused: TLS failed: {error}"),
+                    );
                     cx.stats.failed_handshakes += 1;
                 }
                 self.finish(cx.now.instant);

@@ -161,7 +161,7 @@ impl Relays<'_> {
                 [connection.footprint, *footprint].map(|it| self.cx.pressure.wants_back(it));
             if progressed + STALL <= now && wanted.contains(&true) {
                 let why = "memory is short, and it holds some and is stalled";
-                self.cx.complain(format_args!("{} is dropped: {why}", connection.peer));
+                self.cx.complain_of(connection.peer, format_args!("is dropped: {why}"));
                 self.cx.stats.dropped += 1;
                 self.remove(id);
             } else {

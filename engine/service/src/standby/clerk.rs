@@ -146,7 +146,7 @@ impl Clerk {
             match (step, pauses.next()) {
                 (Err(error), Some(pause)) => {
                     tracing::warn!(
-                        "a checkpoint failed, and will be tried again in {pause:?}: {error}"
+                        retry_in = ?pause, %error, "a checkpoint failed"
                     );
                     self.while_following(|station| station.keeper.engine.hold_snapshots(None))?;
                     sleep(pause);

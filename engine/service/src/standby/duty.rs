@@ -157,11 +157,7 @@ impl Duty {
                 pair.home.become_copy(identity, claim)?;
                 station.clients.set_service(Service::Standby);
                 if claim.is_none() {
-                    tracing::info!(
-                        "following {} from zxid {:#x}",
-                        pair.place,
-                        station.keeper.tree().zxid()
-                    );
+                    tracing::info!(role = "standby", source = %pair.place, zxid = station.keeper.tree().zxid(), "following the active");
                 }
                 (pair.complaint, _) = (None, answer.send(()));
             }
@@ -196,7 +192,7 @@ impl Duty {
             station
                 .clients
                 .set_service(self.pair.as_ref().map_or(Service::Closed, |_| Service::Standby));
-            tracing::info!("stepped down at zxid {:#x}", station.keeper.tree().zxid());
+            tracing::info!(zxid = station.keeper.tree().zxid(), "stepped down");
         }
         let Some(pair) = &mut self.pair else {
             tracing::warn!(
@@ -224,8 +220,7 @@ impl Duty {
             matches!(error, Error::Store(treering_store::Error::Log(LogError::Fenced(_))));
         let Some(pair) = self.pair.as_mut().filter(|_| is_fenced) else { return Err(error) };
         tracing::warn!(
-            "a standby has taken over, so this server is now a standby of {}",
-            pair.place
+            role = "standby", source = %pair.place, "a standby has taken over, so this server now follows it"
         );
         self.station = None;
         pair.end_promotion(Err(StandbyError::Overtaken));

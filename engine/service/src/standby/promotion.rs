@@ -39,8 +39,8 @@ impl Pair {
     pub fn end_promotion(&mut self, outcome: Result<String, StandbyError>) {
         let Some(Promoting { outcomes, .. }) = self.promoting.take() else { return };
         match &outcome {
-            Ok(how) => tracing::info!("promoted: {how}"),
-            Err(error) => tracing::warn!("the promotion failed: {error}"),
+            Ok(how) => tracing::info!(role = "active", "promoted: {how}"),
+            Err(error) => tracing::warn!(%error, "the promotion failed"),
         }
         let outcome = outcome.map_err(|error| error.to_string());
         outcomes.into_iter().for_each(|asker| _ = asker.send(outcome.clone()));

@@ -258,7 +258,7 @@ impl Snapshotter {
                     Err(error) => {
                         let delay = self.schedule.failed(now);
                         tracing::warn!(
-                            "a snapshot failed, and will be tried again in {delay:?}: {error}"
+                            retry_in = ?delay, %error, "a snapshot failed"
                         );
                     }
                 }
