@@ -123,6 +123,24 @@ fn ordinary_requests_take_read_and_release_leases() {
 }
 
 #[test]
+fn holders_are_listed_in_pages_that_a_client_accepts() {
+    let home = Home::new("");
+    let server = home.serve();
+    let mut client = Client::new(&server);
+    let names: Vec<_> = (0..8200).map(|n| format!("{n:0128}")).collect();
+    let holders = names.iter().map(|name| create(&node(&format!("holder/{name}")), "", 0));
+    assert_eq!(client.count(0, holders), names.len());
+
+    let first = client.call(list(&node("holder")));
+
+    assert!(first.body.len() < 1 << 20);
+    assert!(first.body.ends_with(format!("more={}/{}", node("after"), names[4095]).as_bytes()));
+    let lines =
+        crate::tools::json_lines(&expect(0, lease(&server, "cy", "list --holders --format json")));
+    assert!(lines.iter().map(|line| &line["holder"]).eq(&names));
+}
+
+#[test]
 fn a_lease_that_is_taken_through_a_follower_outlives_the_leader_and_then_lapses() {
     let mut ensemble = Ensemble::running("4lw.commands.whitelist=*");
     let leader = ensemble.wait_until_all_serve();

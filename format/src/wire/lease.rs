@@ -27,6 +27,8 @@ pub enum Address<'a> {
     View(&'a [u8]),
     /// `holder`
     Holders,
+    /// `after/NAME`: the holders whose names sort after that.
+    HoldersAfter(&'a [u8]),
     /// `holder/NAME`
     Holder(&'a [u8]),
     /// `path/NAME/PATH`: the lease on a path, if that holder or [any](ANY_HOLDER) has it.
@@ -59,6 +61,7 @@ impl<'a> Address<'a> {
             PATH => Some(Self::Path { holder, path: valid(rest)? }),
             PREFIX if rest.is_empty() => Some(Self::Prefix(Selection { holder, prefix: b"/" })),
             PREFIX => Some(Self::Prefix(Selection { holder, prefix: valid(rest)? })),
+            AFTER if rest.is_empty() && holder != ANY_HOLDER => Some(Self::HoldersAfter(holder)),
             AFTER => {
                 let (length, last) = first_name(rest)?;
                 let prefix = valid(last)?.get(..str::from_utf8(length).ok()?.parse().ok()?)?;
@@ -75,6 +78,7 @@ impl<'a> Address<'a> {
             Self::Root => (&[], b""),
             Self::View(view) => (&[view], b""),
             Self::Holders => (&[HOLDER], b""),
+            Self::HoldersAfter(name) => (&[AFTER, name], b""),
             Self::Holder(name) => (&[HOLDER, name], b""),
             Self::Path { holder, path } => (&[PATH, holder], path),
             Self::Prefix(Selection { holder, prefix: b"/" }) => (&[PREFIX, holder], b""),
@@ -143,7 +147,7 @@ impl Lease<'_> {
 pub enum Listed<'a> {
     /// `holder=NAME,token=NUMBER,path=PATH`, which is also the data of the lease's node.
     Lease(Lease<'a>),
-    /// `more=PATH`: the virtual path to list for the next page.
+    /// `more=PATH`: the virtual path to list for the next page. The holders' listing has it too.
     More(&'a [u8]),
 }
 
@@ -185,6 +189,7 @@ mod tests {
             "/path/*/a",
             "/prefix/*",
             "/prefix/ann/a",
+            "/after/ann",
             "/after/*/1/a",
             "/after/ann/2/a/b",
         ] {
@@ -207,6 +212,7 @@ mod tests {
             "/path/ann/",
             "/path/ann/a/..",
             "/prefix/ann/a/",
+            "/after/*",
             "/after/*/0/a",
             "/after/*/3/a/b",
             "/after/*/9/a",

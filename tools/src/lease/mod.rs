@@ -7,7 +7,7 @@ mod run;
 
 use std::time::Duration;
 
-use treering_format::tree::{Lease, Selection};
+use treering_format::tree::{self, Lease, Selection};
 use treering_format::wire::lease::Address;
 
 use crate::error::Result;
@@ -199,13 +199,7 @@ fn list(List { prefix, holders, common }: &List) -> Result {
                 Selection { holder: common.login.name_or_any(), prefix: prefix.as_bytes() };
             return leases.list(selection, async |page| common.print(page)).await;
         }
-        let mut lines = Lines::new(common.format, &[]);
-        for (name, limits) in leases.holders().await? {
-            let line = lines.begin(&[], "holder").field("holder", Text(name.as_bytes()));
-            line.field("softMs", Number(limits.soft_ms.into()));
-            line.field("hardMs", Number(limits.hard_ms.into())).end()?;
-        }
-        Ok(lines.flush()?)
+        leases.holders(|page| common.print_holders(page)).await
     })
 }
 
@@ -229,6 +223,16 @@ impl Common {
             leases.close().await;
             result
         })
+    }
+
+    fn print_holders(&self, holders: &[(String, tree::Limits)]) -> Result {
+        let mut lines = Lines::new(self.format, &[]);
+        for (name, limits) in holders {
+            let line = lines.begin(&[], "holder").field("holder", Text(name.as_bytes()));
+            line.field("softMs", Number(limits.soft_ms.into()));
+            line.field("hardMs", Number(limits.hard_ms.into())).end()?;
+        }
+        Ok(lines.flush()?)
     }
 
     fn print(&self, held: &[Held]) -> Result {

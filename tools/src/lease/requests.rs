@@ -27,6 +27,15 @@ pub enum Error {
     Taken { path: String, holder: String },
     #[error("{path} is not leased{}", holder.as_ref().map_or(String::new(), |name| format!(" to {name}")))]
     NotHeld { path: String, holder: Option<String> },
+    #[error(
+        "{0} cannot be leased here. A router refuses a path that is on another store or in a mount \
+         with a root: name that store's servers, and the path that the node has there"
+    )]
+    Elsewhere(String),
+    #[error(
+        "{0} has too many leases in a row that you may not read. List a longer prefix, or one holder's"
+    )]
+    TooManyHidden(String),
     #[error("there is no holder {0}: it was never made, was released, or passed its hard limit")]
     NoHolder(String),
     #[error("there is a holder {0} already")]
@@ -211,6 +220,7 @@ impl Leases {
                 let holder = other.map_or("another holder".into(), |held| held[0].holder.clone());
                 Error::Taken { path: paths[op - 1].clone(), holder }
             }
+            Err((op, ClientError::BadArguments(_))) => Error::Elsewhere(paths[op - 1].clone()),
             Err((op, cause)) => Error::about_lease(name.as_bytes(), &paths[op - 1], cause),
         })
     }
@@ -316,9 +326,12 @@ impl Leases {
         let (mut next, prefix) =
             (Some(spell(Address::Prefix(selection))), to_word(selection.prefix));
         while let Some(page) = next.take() {
-            let names = self.0.list_children(&page).await;
+            let names = self.0.list_children(&page).await.map_err(|cause| match cause {
+                ClientError::BadArguments(_) => Error::TooManyHidden(prefix.clone()),
+                cause => remote::Error::at(&prefix)(cause).into(),
+            });
             let mut held = Vec::new();
-            for name in names.map_err(remote::Error::at(&prefix)).map_err(Error::from)? {
+            for name in names? {
                 match Listed::parse(&name).ok_or_else(|| Error::Unsupported("the server".into()))? {
                     Listed::Lease(lease) => held.push(Held::of(lease)),
                     Listed::More(path) => next = Some(String::from_utf8_lossy(path).into()),
@@ -329,9 +342,27 @@ impl Leases {
         Ok(())
     }
 
-    pub async fn holders(&self) -> Result<Vec<(String, Limits)>> {
-        let all = spell(Address::Holders);
-        let names = self.0.list_children(&all).await.map_err(remote::Error::at(&all))?;
+    /// Shows the holders to `visit`, a page at a time.
+    pub async fn holders<E: From<Error>>(
+        &self,
+        mut visit: impl FnMut(&[(String, Limits)]) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let mut next = Some(spell(Address::Holders));
+        while let Some(page) = next.take() {
+            let names = self.0.list_children(&page).await;
+            let mut names = names.map_err(remote::Error::at(&page)).map_err(Error::from)?;
+            names.retain(|name| {
+                let Some(Listed::More(path)) = Listed::parse(name) else { return true };
+                next = Some(String::from_utf8_lossy(path).into());
+                false
+            });
+            visit(&self.limits_of(&names).await?)?;
+        }
+        Ok(())
+    }
+
+    /// Leaves out those that have ended meanwhile.
+    async fn limits_of(&self, names: &[String]) -> Result<Vec<(String, Limits)>> {
         let read = |name: &String| self.0.get_data(&spell(Address::Holder(name.as_bytes())));
         let (sent, mut holders): (Vec<_>, _) = (names.iter().map(read).collect(), Vec::new());
         for (name, reply) in names.iter().zip(sent) {

@@ -47,7 +47,8 @@ fn put_children(
     };
     let (selection, after) = match address {
         Address::Root => return put(VIEWS.into()),
-        Address::Holders => return put(leases.holders()?.map(|holder| holder.name).collect()),
+        Address::Holders => return put_holders(reply, leases, b""),
+        Address::HoldersAfter(name) => return put_holders(reply, leases, name),
         Address::View(_) | Address::Holder(_) | Address::Path { .. } => return put(Vec::new()),
         Address::Prefix(selection) => (selection, &[][..]),
         Address::After(selection, after) => (selection, after),
@@ -57,4 +58,16 @@ fn put_children(
     let listed = leases.into_iter().map(Listed::Lease).chain(next.as_deref().map(Listed::More));
     let names: Vec<_> = listed.map(|listed| listed.to_text()).collect();
     put(names.iter().map(Vec::as_slice).collect())
+}
+
+fn put_holders(
+    reply: &mut Reply<'_>,
+    leases: LeaseReader<'_>,
+    after: &[u8],
+) -> Result<usize, Code> {
+    let (names, has_more) = leases.holders(after)?;
+    let next = names.last().filter(|_| has_more).map(|last| Address::HoldersAfter(last).to_path());
+    let more = next.map(|next| Listed::More(&next).to_text());
+    reply.texts(names.iter().copied().chain(more.as_deref()));
+    Ok(names.len() + usize::from(has_more))
 }

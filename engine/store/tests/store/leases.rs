@@ -280,8 +280,27 @@ fn taking_breaking_and_listing_go_by_acls() {
 
     world.write("ann", &[Op::SetAcl { path: b"/zookeeper", acl, version: -1 }]).unwrap();
     assert_eq!(world.write("cy", &[create(&node("holder/cy"))]), Err(Code::NoAuth));
-    assert!(world.keeper.tree().leases_for(1, &bob).holders().is_err());
+    assert!(world.keeper.tree().leases_for(1, &bob).holders(b"").is_err());
     assert_eq!(world.acquire("ann", "/zookeeper/quota"), Err(Code::BadArguments));
+}
+
+#[test]
+fn a_listing_passes_only_so_many_hidden_leases_in_a_row() {
+    let (mut world, mut buffer) = (World::new(), Vec::new());
+    let acl = only_for_ann(&mut buffer);
+    let dens: Vec<_> = (0..=65_536).map(|n| format!("/den/{n:05}")).collect();
+    let mut nodes = vec![create("/den")];
+    nodes.extend(dens.iter().map(|path| create_with(path, "", acl, 0)));
+    world.write("ann", &nodes).unwrap();
+    world.acquire_many("ann", "/den", dens.len());
+    world.acquire("bob", "/wood").unwrap();
+
+    assert_eq!(world.list("bob", "*", "/"), Err(Code::BadArguments));
+
+    assert_eq!(world.list("bob", "bob", "/").unwrap(), ["/wood"]);
+    assert_eq!(world.list("ann", "*", "/den").unwrap(), dens);
+    world.write("ann", &[delete(&node("path/ann/den/00000"))]).unwrap();
+    assert_eq!(world.list("bob", "*", "/").unwrap(), ["/wood"]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! What a caller is shown of the leases.
 
-use std::ops::Bound::{Excluded, Included};
+use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use treering_format::tree::{ANY_HOLDER, Holder, Lease, Permissions, Selection, path};
 use treering_format::wire::Code;
@@ -12,6 +12,10 @@ use crate::{Credentials, Node, Tree};
 /// Clients refuse a reply of over 1 MiB.
 const PAGE_LEASES: usize = 4096;
 const PAGE_BYTES: usize = 512 << 10;
+/// A page cannot end at a lease that is hidden from its reader, so more in a row are refused.
+const MAX_HIDDEN_RUN: usize = 64 << 10;
+/// With names of the greatest length, these take about as many bytes as a page of leases.
+const PAGE_HOLDERS: usize = 4096;
 /// The text of a lease, besides its path and its holder's name.
 const WORDING_BYTES: usize = 48;
 
@@ -40,9 +44,12 @@ impl Tree {
 }
 
 impl<'a> LeaseReader<'a> {
-    /// All the holders.
-    pub fn holders(self) -> Result<impl ExactSizeIterator<Item = Holder<'a>>, Code> {
-        self.require_read(HOME).map(|()| self.tree.leases.holders())
+    /// The first holders' names that sort after `after`, and whether there are more.
+    pub fn holders(self, after: &[u8]) -> Result<(Vec<&'a [u8]>, bool), Code> {
+        self.require_read(HOME)?;
+        let mut rest = self.tree.leases.holders.range::<[u8], _>((Excluded(after), Unbounded));
+        let names = rest.by_ref().take(PAGE_HOLDERS).map(|(name, _)| &name[..]).collect();
+        Ok((names, rest.next().is_some()))
     }
 
     /// The holder called `name`.
@@ -65,6 +72,7 @@ impl<'a> LeaseReader<'a> {
 
     /// The first leases in `selection` whose paths sort after `after`. A holder is shown all its
     /// own. Otherwise a lease is left out unless every node from the prefix down to it may be read.
+    /// It fails with `BadArguments` where over 65,536 in a row are left out.
     pub fn page(self, selection: Selection<'_>, after: &[u8]) -> Result<Page<'a>, Code> {
         let is_own = self.is(selection.holder);
         let sees_all = is_own || self.credentials.is_super;
@@ -74,7 +82,11 @@ impl<'a> LeaseReader<'a> {
         let (leases, depth) = (&self.tree.leases, path::components(selection.prefix).count());
         let mut stored = leases.stored(selection, Excluded(after));
         let (mut page, mut looked_at, mut bytes) = (Page::default(), 0, 0);
+        let mut last_shown = 0;
         while let Some(lease) = stored.next() {
+            if looked_at - last_shown > MAX_HIDDEN_RUN {
+                return Err(Code::BadArguments);
+            }
             looked_at += 1;
             if !sees_all && let Some(hidden) = self.first_hidden(lease.path, depth) {
                 if hidden != lease.path {
@@ -90,6 +102,7 @@ impl<'a> LeaseReader<'a> {
                 // It may be left from an earlier holder of that name.
                 continue;
             }
+            last_shown = looked_at;
             // The reader is told where a page ends, so that is never at a hidden path.
             if looked_at >= PAGE_LEASES || bytes >= PAGE_BYTES {
                 page.more_after = Some(lease.path);
