@@ -40,7 +40,7 @@ impl Door {
         now: Now,
     ) -> Option<Connection> {
         let (address, open) = (peer.ip().to_canonical(), self.open);
-        let from_there = self.per_address.get(&address).copied().unwrap_or(0);
+        let from_there = self.open_from(address);
         let is_crowded = from_there >= config.max_connections_per_address;
         if is_crowded || open >= config.max_connections {
             let why = match is_crowded {
@@ -64,6 +64,10 @@ impl Door {
 
     pub fn open(&self) -> usize {
         self.open
+    }
+
+    pub fn open_from(&self, address: IpAddr) -> usize {
+        self.per_address.get(&address).copied().unwrap_or(0)
     }
 
     pub fn note_entered(&mut self, address: IpAddr) {

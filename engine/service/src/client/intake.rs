@@ -125,10 +125,10 @@ impl Clients {
             }
             let Some((body, after)) = after.split_at_checked(len) else { break };
             let intake = match is_first {
-                true => {
-                    self.take_introduction(id, body, now);
+                true if self.take_introduction(id, body, now) => {
                     self.greet(id, body, keeper, now)?
                 }
+                true => Intake::Taken(0),
                 false => self.take_request(id, body, keeper, now)?,
             };
             let connection = &mut self.connections[id];

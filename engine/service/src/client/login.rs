@@ -60,12 +60,12 @@ impl Connection {
 
 impl Clients {
     /// A router's address is never its client's. What it says of the client needs proof, since
-    /// anybody can say it.
-    pub(super) fn take_introduction(&mut self, id: usize, first_frame: &[u8], now: Now) {
+    /// anybody can say it. `false` if the connection is refused.
+    pub(super) fn take_introduction(&mut self, id: usize, first_frame: &[u8], now: Now) -> bool {
         let connection = &mut self.connections[id];
-        let Some(said) = Introduction::decode(first_frame) else { return };
+        let Some(said) = Introduction::decode(first_frame) else { return true };
         if std::mem::replace(&mut connection.is_routed, true) {
-            return;
+            return true;
         }
         Listener::Store.encode(connection.output.tail());
         let (who, peer) = (&mut connection.credentials, connection.peer);
@@ -76,18 +76,27 @@ impl Clients {
                 let why = "the two do not have the same route.secret";
                 self.complain(now.instant, format_args!("router {peer} is not believed: {why}"));
             }
-            return;
+            return true;
         }
         if !said.subject.is_empty() {
             self.config.auth.grant(who, "x509", said.subject.into());
         }
         if let Ok(address) = String::from_utf8_lossy(said.address).parse::<IpAddr>() {
-            // The router limits each client's connections, and would soon be over the limit itself.
+            // The router would soon be over the limit itself.
             self.door.note_left(peer.ip());
+            let from_there = self.door.open_from(address);
             self.door.note_entered(address);
             connection.peer.set_ip(address);
             who.address = Some(address);
+            if from_there >= self.config.max_connections_per_address {
+                let why = format!("it has {from_there} connections (maxClientCnxns)");
+                self.complain(now.instant, format_args!("{address} is refused: {why}"));
+                self.stats.rejected += 1;
+                self.finish(id, now.instant);
+                return false;
+            }
         }
+        true
     }
 
     pub(super) fn add_auth(&mut self, id: usize, xid: i32, scheme: &[u8], secret: &[u8], now: Now) {
