@@ -121,13 +121,18 @@ impl Client {
         Self::resume(server, Session { timeout_ms: 40_000, ..Session::default() }).unwrap()
     }
 
+    /// For a test that sends its own first frame.
+    pub fn without_session(socket: TcpStream) -> Self {
+        Self { socket, session: Session::default(), xid: 0 }
+    }
+
     /// `None` if the server says that the session has ended.
     pub fn resume(server: &Server, session: Session) -> Option<Self> {
         Self::try_to_resume(server.connect(), session).unwrap()
     }
 
     pub fn try_to_resume(socket: TcpStream, session: Session) -> io::Result<Option<Self>> {
-        let mut client = Self { socket, session, xid: 0 };
+        let mut client = Self::without_session(socket);
         let hello = Request::new(0)
             .raw(&[0; 8])
             .int(session.timeout_ms)

@@ -1,5 +1,8 @@
 //! Runs stores, and routers in front of them.
 
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+
 use crate::client::{Client, Reply, Request, Session, create};
 use crate::ensemble::spare_port;
 use crate::harness::{Home, Server, treering};
@@ -81,6 +84,30 @@ impl Router {
     pub fn client_with_timeout(&self, timeout_ms: i32) -> Client {
         Client::resume(&self.server, Session { timeout_ms, ..Session::default() }).unwrap()
     }
+}
+
+/// Grants sessions and answers with success, and like ZooKeeper ignores what a router says.
+/// What `trailer` makes of a request goes in one write with the answer.
+pub fn mock_zookeeper(trailer: fn(&[u8]) -> Vec<u8>) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    let serve = move |mut socket: TcpStream| -> std::io::Result<()> {
+        let mut reply = Request::new(0).int(40_000).raw(&[1; 8]).bytes([0; 16]);
+        loop {
+            let mut len = [0; 4];
+            socket.read_exact(&mut len)?;
+            // As a length, the router's first word is far too large.
+            let mut frame = vec![0; u32::from_be_bytes(len).min(1 << 16) as usize];
+            socket.read_exact(&mut frame)?;
+            reply.0.splice(..4, frame[..4].iter().copied());
+            socket.write_all(&Request(Vec::new()).bytes(reply.0).raw(&trailer(&frame)).0)?;
+            reply = Request(vec![0; 16 + 4 + 68]);
+        }
+    };
+    std::thread::spawn(move || {
+        listener.incoming().flatten().for_each(|it| _ = std::thread::spawn(move || serve(it)))
+    });
+    address
 }
 
 pub fn close() -> Request {

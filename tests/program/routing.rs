@@ -152,6 +152,78 @@ fn a_directory_that_the_outer_store_lacks_can_be_watched_and_filled() {
 }
 
 #[test]
+fn an_event_does_not_overtake_the_listing_that_sets_its_watch() {
+    let hasty = mock_zookeeper(|request| {
+        let event = Request::new(-1).raw(&[0xff; 8]).int(0).int(CHILDREN_CHANGED).int(3).bytes("/");
+        let is_listing = request[4..] == watch_children("/").0;
+        if is_listing { Request(Vec::new()).bytes(event.0).0 } else { Vec::new() }
+    });
+    let router = Router::new(&[format!("/={hasty}"), format!("/jobs={hasty}/jobs")]);
+    let mut client = router.client();
+
+    let (early, listing) = client.call_with_events(watch_children("/"));
+
+    assert_eq!(early, []);
+    assert_eq!(listing.fields().texts(), ["jobs"]);
+    assert_eq!(client.receive().unwrap().fields().int(), CHILDREN_CHANGED);
+}
+
+#[test]
+fn a_multi_read_above_the_mounts_has_the_servers_limit_on_its_reply() {
+    let store = Store::new("").with(&["/0", "/0/x"]);
+    let name = |n| format!("/{n}{}", "m".repeat(1000));
+    let mounts: Vec<_> = (0..100).map(|n| store.mount(&name(n), &format!("/{n}"))).collect();
+    let router = Router::new(&mounts);
+    let mut client = router.client();
+    let mut list_root = |times, last: &str| {
+        let mut reads = multi((0..times).map(|_| list("/")).chain([list(last)]));
+        reads.0.splice(..4, Request::new(22).0);
+        client.call(reads)
+    };
+
+    assert_eq!(list_root(10_000, &name(1)).error, BAD_ARGUMENTS);
+
+    assert!(router.server.peak_megabytes() < 200, "{}", router.server.peak_megabytes());
+    let next = list_root(1, &name(0)).body;
+    assert!(next.ends_with(&Request::new(1).bytes("x").int(-1).raw(&[1]).int(-1).0));
+}
+
+#[test]
+fn a_lease_is_refused_unless_it_would_guard_the_node_that_it_names() {
+    let (one, two) = (Store::new("").with(&["/r"]), Store::new("").with(&["/prod", "/prod/jobs"]));
+    let router = Router::new(&[
+        one.mount("/", ""),
+        one.mount("/rooted", "/r"),
+        two.mount("/jobs", "/prod/jobs"),
+        two.mount("/job-leases", "/zookeeper/leases"),
+        two.mount("/same", "/same"),
+    ]);
+    let (mut ann, mut other) = (router.client(), router.client());
+    let lease = |path| format!("/zookeeper/leases/path/ann{path}");
+    ann.must(create("/zookeeper/leases/holder/ann", "", 0));
+
+    for path in ["/jobs", "/jobs/a", "/same/a", "/rooted/a"] {
+        assert_eq!(ann.call(create(&lease(path), "", 0)).error, BAD_ARGUMENTS, "{path}");
+        assert_eq!(ann.call(set(&lease(path), "ann")).error, BAD_ARGUMENTS, "{path}");
+        ann.call(multi([create("/x", "", 0), create(&lease(path), "", 0)]));
+        assert_eq!(ann.call(get("/x")).error, NO_NODE, "{path}");
+    }
+    let run =
+        one.home.run(&["lease", "run", "/jobs/a", "-s", &router.server.address, "--", "true"]);
+    assert!(run.code == Some(2) && run.err.contains("/jobs/a cannot be leased here"), "{run:?}");
+    let rooted = Router::new(&[one.mount("/", "/r")]);
+    assert_eq!(rooted.client().call(create(&lease("/a"), "", 0)).error, BAD_ARGUMENTS);
+
+    ann.must(create(&lease("/jobs-a"), "", 0));
+    ann.must(create("/job-leases/holder/ann", "", 0));
+    ann.must(create("/job-leases/path/ann/prod/jobs/a", "", 0));
+    for path in ["/jobs-a", "/jobs/a"] {
+        assert_eq!(other.call(create(path, "", 0)).error, NO_AUTH);
+        ann.must(create(path, "", 0));
+    }
+}
+
+#[test]
 fn no_path_reaches_outside_its_root_or_under_a_deeper_mount() {
     let one = Store::new("").with(&["/r", "/rs", "/r/b", "/r/b/hidden"]);
     let two = Store::new("").with(&["/r"]);

@@ -2,8 +2,8 @@
 //!
 //! The test with a client on another machine makes network namespaces, and runs with `--ignored`.
 
-use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::io::Write;
+use std::net::{SocketAddr, TcpStream};
 use std::process::Command;
 
 use socket2::{Domain, Socket, Type};
@@ -49,19 +49,38 @@ fn a_client_on_loopback_has_its_own_address_on_every_store_and_not_the_routers()
     }
 }
 
+/// A connection that says what a router would of a client at 192.0.2.7.
+fn introduced(store: &Store, subject: &str, proof: &[u8]) -> Client {
+    let hello = Request::new(0).raw(&[0; 8]).int(40_000).raw(&[0; 8]).bytes([0; 16]).raw(&[0]);
+    let hello = hello.raw(b"treering\x01").bytes("192.0.2.7").bytes(subject).bytes(proof);
+    let mut client = Client::without_session(store.server.connect());
+    client.socket.write_all(&Request(Vec::new()).bytes(hello.0).0).unwrap();
+    assert_eq!(client.read_frame().unwrap(), b"treering\x01\0");
+    client
+}
+
+#[test]
+fn a_store_that_believes_a_router_limits_the_connections_of_each_of_its_clients() {
+    // The HMAC of that address, and no subject, under the secret.
+    let proof = [0x494f67f84441fc94dc2849e4733b66da, 0x3c83eaaa99b09326cb01538e085ecc86]
+        .map(u128::to_be_bytes);
+    let store = Store::new(&format!("{SECRET}\nmaxClientCnxns=2"));
+
+    let mut clients = [(); 3].map(|()| introduced(&store, "", proof.as_flattened()));
+
+    assert_eq!(clients.each_mut().map(|it| it.read_frame().is_ok()), [true, true, false]);
+    assert!(store.server.messages().contains("192.0.2.7 is refused: it has 2 connections"));
+    store.client().must(get("/"));
+}
+
 #[test]
 fn a_store_believes_nobody_who_says_that_it_is_a_router_without_the_secret() {
     let store = Store::new(SECRET);
     store.client().must(create_for("/near", "127.0.0.1"));
     store.client().must(create_for("/far", "192.0.2.7"));
-    let hello = Request::new(0).raw(&[0; 8]).int(40_000).raw(&[0; 8]).bytes([0; 16]).raw(&[0]);
-    let hello = hello.raw(b"treering\x01").bytes("192.0.2.7").bytes("CN=root").bytes([0; 32]);
-    let mut client = store.client();
-    client.socket = store.server.connect();
 
-    client.socket.write_all(&Request(Vec::new()).bytes(hello.0).0).unwrap();
+    let mut client = introduced(&store, "CN=root", &[0; 32]);
 
-    assert_eq!(client.read_frame().unwrap(), b"treering\x01\0");
     client.read_frame().unwrap();
     assert_eq!([get("/near"), get("/far")].map(|it| client.call(it).error), [NO_AUTH; 2]);
     assert_eq!(client.call(Request::new(107)).fields().int(), 1);
@@ -170,29 +189,6 @@ fn ip(commands: &[&str]) {
     commands.iter().for_each(|command| run(Command::new("ip").args(command.split(' '))));
 }
 
-/// Grants sessions and answers with success, and like ZooKeeper ignores what a router says.
-fn mock_zookeeper() -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    let serve = |mut socket: TcpStream| -> std::io::Result<()> {
-        let mut reply = Request::new(0).int(40_000).raw(&[1; 8]).bytes([0; 16]);
-        loop {
-            let mut len = [0; 4];
-            socket.read_exact(&mut len)?;
-            // As a length, the router's first word is far too large.
-            let mut frame = vec![0; u32::from_be_bytes(len).min(1 << 16) as usize];
-            socket.read_exact(&mut frame)?;
-            reply.0.splice(..4, frame[..4].iter().copied());
-            socket.write_all(&Request(Vec::new()).bytes(reply.0).0)?;
-            reply = Request(vec![0; 16 + 4 + 68]);
-        }
-    };
-    std::thread::spawn(move || {
-        listener.incoming().flatten().for_each(|it| _ = std::thread::spawn(move || serve(it)))
-    });
-    address
-}
-
 #[test]
 #[ignore = "needs root"]
 fn a_client_on_another_machine_never_has_the_routers_address() {
@@ -209,7 +205,7 @@ fn a_client_on_another_machine_never_has_the_routers_address() {
         client.must(create_for("/routers", "127.0.0.1"));
         client.must(create_for("/own", "192.0.2.0/24"));
     }
-    let (unknown, vouched) = (mock_zookeeper(), mock_zookeeper());
+    let (unknown, vouched) = (mock_zookeeper(|_| Vec::new()), mock_zookeeper(|_| Vec::new()));
     let mounts = [
         wary.mount("/", ""),
         trusting.mount("/t", ""),
@@ -224,16 +220,19 @@ fn a_client_on_another_machine_never_has_the_routers_address() {
         run(Command::new("nsenter")
             .args(format!("-t {near} -n ip link set far netns {far}").split(' ')));
         ip(&["addr add 192.0.2.7/24 dev far", "link set far up"]);
-        [(); 5].map(|()| router.client())
+        [(); 4].map(|()| router.client())
     };
-    let mut clients = std::thread::scope(|scope| scope.spawn(from_afar).join().unwrap());
+    let [mut extra, mut clients @ ..] =
+        std::thread::scope(|scope| scope.spawn(from_afar).join().unwrap());
 
-    // They are more than the trusting store allows from one address.
+    // They are as many as the trusting store allows from one address.
     for client in &mut clients {
         let errors = ["/routers", "/own", "/t/routers", "/t/own", "/u/x", "/v/x"]
             .map(|path| client.call(get(path)).error);
         assert_eq!(errors, [NO_AUTH, NO_AUTH, NO_AUTH, 0, NO_AUTH, 0]);
     }
     assert!(router.server.messages().contains("--no-ip-acls"));
+    assert_eq!(extra.call(get("/t/own")).error, CONNECTION_LOSS);
+    router.client().must(get("/t"));
     router.client().must(get("/u/x"));
 }

@@ -1,7 +1,7 @@
 //! Sessions and the order of writes, across stores and routers.
 
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
@@ -130,6 +130,56 @@ fn a_store_that_is_down_fails_only_those_who_use_it_and_they_come_back_with_it()
     two.restart();
     let mut user = Client::resume(&router.server, user.session).unwrap();
     assert_eq!(user.call(ephemerals("/")).fields().texts(), ["/b/lock"]);
+}
+
+fn rewatch_b() -> Request {
+    rewatch(0, [&["/b"], &[], &[], &[], &[]])
+}
+
+#[test]
+fn a_client_that_is_locked_out_loses_its_session_after_its_timeout_however_it_retries() {
+    for has_written in [true, false] {
+        let (one, mut two, mounts) = pair("tickTime=200", "");
+        let routers = [Router::new(&mounts), Router::new(&mounts)];
+        let mut client = routers[0].client_with_timeout(3000);
+        client.must(if has_written { set("/b", "") } else { watch("/b") });
+        let last_served = Instant::now();
+        client.must(create("/lock", "", EPHEMERAL));
+
+        two.kill();
+
+        let mut routers = routers.iter().cycle();
+        eventually("it is told that its session has expired", || {
+            sleep(Duration::from_millis(100));
+            match Client::try_to_resume(routers.next().unwrap().server.connect(), client.session) {
+                Ok(Some(mut client)) => {
+                    assert!(client.send([rewatch_b()]).is_err() || client.is_disconnected());
+                    false
+                }
+                resumed => resumed.is_ok(),
+            }
+        });
+        assert!(last_served.elapsed() >= Duration::from_secs(3));
+        one.client().must(create("/lock", "", EPHEMERAL));
+    }
+}
+
+#[test]
+fn a_client_waits_for_the_store_of_its_watches_only_until_that_is_back() {
+    let (one, mut two, mounts) = pair("", "");
+    let router = Router::new(&mounts);
+    let session = router.client().session;
+    for _ in 0..2 {
+        two.kill();
+        let mut client = Client::resume(&router.server, session).unwrap();
+        client.send([rewatch_b()]).unwrap();
+        assert!(client.is_disconnected() && is_turned_away(&router, session));
+
+        two.restart();
+        let mut client = Client::resume(&router.server, session).unwrap();
+        assert_eq!(client.call_with_events(rewatch_b()).1.error, 0);
+    }
+    eventually("no scout is left", || one.server.figure("global_sessions") == 1);
 }
 
 #[test]

@@ -43,6 +43,7 @@ use downlink::Downlink;
 pub(crate) use downlink::Forwarded;
 pub(crate) use intake::EARLY_FLUSH_BYTES;
 pub(crate) use pressure::{Footprint, Pressure, STALL, SWEEP_INTERVAL};
+pub(crate) use read::MAX_MULTI_REPLY;
 pub(crate) use service::Service;
 pub(crate) use transport::{End, Readiness, Security, Socket, Transport};
 use uplink::Uplink;

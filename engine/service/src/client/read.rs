@@ -10,7 +10,7 @@ use super::leases;
 use crate::auth;
 
 /// A multiRead stops here, since a small request can name a large node many times.
-const MAX_MULTI_REPLY: usize = 64 << 20;
+pub(crate) const MAX_MULTI_REPLY: usize = 64 << 20;
 
 /// It may name this many quotas' statistics, since each is a walk of a subtree.
 const MAX_MULTI_REPORTS: usize = 4;

@@ -108,6 +108,10 @@ impl<'t> Canvass<'_, 't> {
         }
     }
 
+    pub fn has_answers(&self) -> bool {
+        self.questions.is_none()
+    }
+
     pub fn is_too_large(&self) -> bool {
         self.questions.as_ref().is_some_and(|questions| questions.len() > MAX_QUESTIONS)
     }

@@ -193,9 +193,12 @@ impl<'t> Relay<'t> {
     ) -> Result<Intake, Trouble> {
         match (self.join(store, cx), request) {
             (Ok(()), _) => Ok(Intake::Waits),
-            (Err(Code::ConnectionLoss), Request::Write(_) | Request::Multi(_))
-            | (Err(_), Request::Read(Read::SetWatches(_))) => {
+            (Err(Code::ConnectionLoss), Request::Write(_) | Request::Multi(_)) => {
                 Err("a store that it needs cannot be used".into())
+            }
+            (Err(_), Request::Read(Read::SetWatches(_))) => {
+                self.strand(store, cx);
+                Ok(Intake::Waits)
             }
             (Err(code), _) => Ok(self.refuse(header, request, 0, code, cx)),
         }

@@ -4,12 +4,13 @@
 use std::collections::BTreeSet;
 
 use treering_format::tree::{Acl, Grant, Permissions, Stat};
-use treering_format::wire::{Fields, Query, Read, Reply};
+use treering_format::wire::{Code, Fields, Query, Read, Reply};
 
 use super::compose::{Canvass, Failure, NO_NODE};
 use super::link::Answer;
 use super::mount::Mount;
 use super::table::Landmark;
+use crate::client::MAX_MULTI_REPLY;
 
 /// What the stores have said of one path.
 struct Findings<'t> {
@@ -42,11 +43,18 @@ impl<'t> Canvass<'_, 't> {
                 break;
             }
             let (findings, mut frame) = (self.look_up(query, path, false), Vec::new());
+            // Past the limit, the answers are still taken, or they would pass for the next request's.
+            if !self.has_answers() || reply.body_len() > MAX_MULTI_REPLY {
+                continue;
+            }
             let described = self.describe(query, findings, &mut Reply::new(&mut frame, 0, 0));
             match described {
                 Ok(()) => _ = reply.multi_result(query.opcode()).raw(&frame[Reply::HEADER..]),
                 Err(Failure(error)) => reply.multi_error_with(error),
             }
+        }
+        if reply.body_len() > MAX_MULTI_REPLY {
+            return Err(Code::BadArguments.into());
         }
         reply.multi_end();
         Ok(())

@@ -155,6 +155,19 @@ impl Link {
         answer
     }
 
+    /// Whether it has answered all its questions, and the answers have yet to be used.
+    pub fn has_answered(&self) -> bool {
+        self.questions == 0 && !self.answers.is_empty()
+    }
+
+    /// For a session that owns nothing, just before the link is dropped. If this is lost, it expires.
+    pub fn end_session(&mut self) {
+        if self.is_open() {
+            self.do_chore(Chore::Attempt, &Request::CloseSession);
+            self.send();
+        }
+    }
+
     /// Whether a reply is still to come that matters to the client.
     pub fn is_awaited(&self) -> bool {
         self.relayed > 0 || self.is_busy()

@@ -91,11 +91,17 @@ impl Mount {
         if self.point.is_empty() { b"/" } else { &self.point }
     }
 
+    /// Whether its store's paths are the clients' as they stand.
+    #[inline]
+    pub(super) fn keeps_paths(&self) -> bool {
+        self.point == self.root
+    }
+
     /// The store's path for a client's that this mount covers, in two pieces.
     #[inline]
     pub(super) fn inward<'a>(&'a self, path: &'a [u8], is_sequential: bool) -> [&'a [u8]; 2] {
         match path.get(self.point.len()..).unwrap_or_default() {
-            _ if self.point == self.root || path.first().is_some_and(|&first| first != b'/') => {
+            _ if self.keeps_paths() || path.first().is_some_and(|&first| first != b'/') => {
                 [path, b""]
             }
             b"/" if is_sequential => [&self.root, b"/"],

@@ -1,8 +1,10 @@
 //! Decides, from the table alone, whether a request can go to one store as it is.
 
 use treering_format::tree::path;
+use treering_format::wire::lease::Address;
 use treering_format::wire::{Code, CreateMode, Op, Query, Read, Request};
 
+use super::mount::Mount;
 use super::table::{HOME, Landmark, Place, Table};
 
 /// A sequential name ends in this many digits.
@@ -111,8 +113,20 @@ fn store_for(table: &Table, op: &Op<'_>) -> Result<usize, Code> {
         Op::Create { .. } if is_sequential && could_be_a_landmark(table, place, path) => {
             Err(Code::BadArguments)
         }
+        Op::Create { .. } | Op::SetData { .. } if is_idle_lease(table, mount, path) => {
+            Err(Code::BadArguments)
+        }
         _ => Ok(mount.store),
     }
+}
+
+/// Whether `path` names a lease that would guard nothing. The leased path inside it is not
+/// translated, so that has to be the same node for clients as for the servers that grant it.
+#[inline]
+fn is_idle_lease(table: &Table, grantor: &Mount, path: &[u8]) -> bool {
+    let Some(Address::Path { path: leased, .. }) = Address::parse(path) else { return false };
+    let is_guarded = |mount: &Mount| mount.keeps_paths() && mount.members == grantor.members;
+    !(grantor.keeps_paths() && table.locate(leased, false).mount.is_some_and(is_guarded))
 }
 
 /// Whether a counter could turn `start` into the name of a mount, which would hide the new node.

@@ -3,7 +3,9 @@
 //!
 //! The node's name and the key that seals it are derived from the home session's password. So only
 //! that client's routers can find, read or forge it, and they need no identity of their own to.
-//! Nobody may list the directory, or change or delete what is in it.
+//! Nobody may list the directory, or delete what is in it, or change a session's record.
+
+use std::fmt::Display;
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use aws_lc_rs::hmac;
@@ -28,10 +30,19 @@ pub(super) struct Slot {
 
 impl Slot {
     pub fn new(home: &Session, number: usize) -> Self {
+        Self::labelled(home, number)
+    }
+
+    /// The place of the note that names a store on which the client could not set its watches again.
+    /// That is a record without a session, and is emptied once the store is back.
+    pub fn for_stranding(home: &Session) -> Self {
+        Self::labelled(home, "stranded")
+    }
+
+    fn labelled(home: &Session, label: impl Display) -> Self {
         let secret = hmac::Key::new(hmac::HMAC_SHA256, &home.password);
-        let derive = |what| {
-            hmac::sign(&secret, format!("treering {what} {:x} {number}", home.id).as_bytes())
-        };
+        let derive =
+            |what| hmac::sign(&secret, format!("treering {what} {:x} {label}", home.id).as_bytes());
         let name: String =
             derive("name").as_ref()[..16].iter().map(|it| format!("{it:02x}")).collect();
         let key = UnboundKey::new(&AES_256_GCM, derive("key").as_ref()).expect("it has 256 bits");

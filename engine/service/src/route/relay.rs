@@ -171,6 +171,9 @@ impl<'t> Relay<'t> {
 
     /// Closes the connection after the replies that there are so far.
     pub fn abandon(&mut self, now: Instant) {
+        if self.step.is_scouting() {
+            self.links[0].end_session();
+        }
         (self.links, self.tickets, self.step) = (Vec::new(), VecDeque::new(), Step::Idle);
         self.finish(now);
     }
@@ -266,6 +269,10 @@ impl<'t> Relay<'t> {
         let reply = Response::decode(frame).or(Err(MALFORMED))?;
         let out = self.connection.output.tail();
         if reply.xid == xid::EVENT {
+            // The reply that is being put together may be the one that sets this watch.
+            if matches!(self.step, Step::Composing) && link.has_answered() {
+                return Ok(false);
+            }
             if replies::pass_event(cx.table, link.store, reply, out).or(Err(MALFORMED))? {
                 cx.stats.note_event(&mut self.connection);
             }

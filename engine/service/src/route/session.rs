@@ -4,6 +4,10 @@
 //! sent on it, and a connection is served only once every recorded session has been resumed. So
 //! the client loses no ephemeral without losing its session, and no write from an earlier connection
 //! can take effect after one from this. A session that has only read is left to expire.
+//!
+//! Invariant: the home session is resumed last, since that renews it. The records are first read by
+//! a *scout*, which is a session of its own on the home store. So a client that is turned away for
+//! another store's sake renews nothing at home, and the home store times it as it would any other.
 
 use std::time::Duration;
 
@@ -33,6 +37,12 @@ pub(super) enum Step {
     Calling(Hello),
     /// The next record is being read, and the session in the last is being resumed.
     Recalling(Hello),
+    /// The scout is reading whether the client was stranded.
+    Inquiring(Hello),
+    /// The store that it was stranded by, if any, is being called.
+    Probing(Hello),
+    /// It is being noted as stranded, and will then be disconnected.
+    Stranding,
     /// One of its sessions has ended, and the others are being closed.
     Expiring(Hello),
     /// The last link is being opened.
@@ -43,11 +53,25 @@ pub(super) enum Step {
     Composing,
 }
 
-/// What is kept of the client's first frame.
+impl Step {
+    /// Whether the first link is a scout's.
+    pub fn is_scouting(&self) -> bool {
+        match self {
+            Self::Calling(hello) | Self::Recalling(hello) => hello.is_scouting,
+            Self::Inquiring(_) | Self::Probing(_) => true,
+            _ => false,
+        }
+    }
+}
+
+/// What is kept of the client's first frame, and how far that has been dealt with.
 #[derive(Clone, Copy)]
 pub(super) struct Hello {
-    is_resuming: bool,
-    says_read_only: bool,
+    session: Session,
+    last_zxid: u64,
+    read_only: Option<bool>,
+    is_scouting: bool,
+    was_stranded: bool,
 }
 
 impl<'t> Relay<'t> {
@@ -58,22 +82,47 @@ impl<'t> Relay<'t> {
             return Err("it is a router, and that could make a loop".into());
         }
         self.connection.identify(&cx.config.auth);
-        self.zxid = connect.last_zxid;
-        self.call(HOME, &connect, cx);
-        let (is_resuming, says_read_only) = (connect.session != 0, connect.read_only.is_some());
-        self.step = Step::Calling(Hello { is_resuming, says_read_only });
+        let Connect { last_zxid, timeout_ms, session: id, password, read_only } = connect;
+        self.zxid = last_zxid;
+        let is_scouting = id != 0 && cx.table.stores.len() > 1;
+        let scout = Connect { session: 0, password: &[0; 16], ..connect };
+        let link = self.call(HOME, if is_scouting { &scout } else { &connect }, cx);
+        self.links.push(link);
+        let password = password.try_into().unwrap_or_default();
+        let session = Session { id, password, timeout_ms: timeout_ms as u32 };
+        self.step = Step::Calling(Hello {
+            session,
+            last_zxid,
+            read_only,
+            is_scouting,
+            was_stranded: false,
+        });
         Ok(())
     }
 
-    fn call(&mut self, store: usize, connect: &Connect<'_>, cx: &mut Context<'t>) {
-        let dial = Dial::new((self.id, &self.connection), store, connect, cx);
-        self.links.push(Link::new(store, dial, cx));
+    fn call(&self, store: usize, connect: &Connect<'_>, cx: &mut Context<'t>) -> Link {
+        Link::new(store, Dial::new((self.id, &self.connection), store, connect, cx), cx)
     }
 
     fn call_other(&mut self, store: usize, session: u64, password: &[u8], cx: &mut Context<'t>) {
+        // A scout that has been let in has the timeout that the client will.
         let timeout_ms = self.links[0].session.timeout_ms as i32;
         let connect = Connect { last_zxid: 0, timeout_ms, session, password, read_only: None };
-        self.call(store, &connect, cx);
+        let link = self.call(store, &connect, cx);
+        self.links.push(link);
+    }
+
+    /// Puts the client's own session in the scout's place.
+    fn call_home(&mut self, hello: Hello, cx: &mut Context<'t>) -> Step {
+        let Hello {
+            session: Session { id, ref password, timeout_ms }, last_zxid, read_only, ..
+        } = hello;
+        let timeout_ms = timeout_ms as i32;
+        self.links[0].end_session();
+        self.links[0].transport = None;
+        let connect = Connect { last_zxid, timeout_ms, session: id, password, read_only };
+        self.links[0] = self.call(HOME, &connect, cx);
+        Step::Calling(Hello { is_scouting: false, ..hello })
     }
 
     /// Starts to open a session on `store`, or says why that has just failed.
@@ -90,46 +139,70 @@ impl<'t> Relay<'t> {
     /// Starts to record the session of link number `at`.
     pub fn record(&mut self, at: usize, cx: &Context<'t>) {
         let Link { store, session: Session { id, password, .. }, .. } = self.links[at];
-        let mount_point = cx.table.first_mount_of(store).path().into();
-        let (slot, random) = (self.next_slot(), cx.config.store.log.platform.random_u128());
-        let sealed = slot.seal(&Record { session: id, password, mount_point }, random);
-        let (home, mut buffer) = (&mut self.links[0], Vec::new());
-        let acl = Acl::encode(&[Grant::to_anyone(Permissions::CREATE)], &mut buffer);
-        home.do_chore(
-            Chore::Attempt,
-            &create(RECORDS.as_bytes(), b"", acl, CreateMode::Persistent),
-        );
+        let slot = self.next_slot(&self.links[0].session);
+        let (sealed, mut buffer) = (seal(&slot, store, id, password, cx), Vec::new());
         let acl = Acl::encode(&[Grant::to_anyone(Permissions::READ)], &mut buffer);
-        home.ask(&create(&slot.path, &sealed, acl, CreateMode::Ephemeral));
+        self.make_directory();
+        self.links[0].ask(&create(&slot.path, &sealed, acl, CreateMode::Ephemeral));
         self.step = Step::Recording(at);
     }
 
-    fn next_slot(&self) -> Slot {
-        let recorded = self.links[1..].iter().filter(|link| link.is_recorded).count();
-        Slot::new(&self.links[0].session, recorded)
+    /// Starts to note that the client cannot go on without `store`, where it has watches. It would
+    /// otherwise be let in each time, which renews its session, only to fail at those again.
+    pub fn strand(&mut self, store: usize, cx: &Context<'t>) {
+        let slot = Slot::for_stranding(&self.links[0].session);
+        let (sealed, mut buffer) = (seal(&slot, store, 0, [0; 16], cx), Vec::new());
+        let grants = [Permissions::READ, Permissions::WRITE].map(Grant::to_anyone);
+        let acl = Acl::encode(&grants, &mut buffer);
+        self.make_directory();
+        self.links[0]
+            .do_chore(Chore::Attempt, &create(&slot.path, b"", acl, CreateMode::Ephemeral));
+        self.links[0].ask(&set(&slot.path, &sealed));
+        self.step = Step::Stranding;
+    }
+
+    fn make_directory(&mut self) {
+        let mut buffer = Vec::new();
+        let acl = Acl::encode(&[Grant::to_anyone(Permissions::CREATE)], &mut buffer);
+        let request = create(RECORDS.as_bytes(), b"", acl, CreateMode::Persistent);
+        self.links[0].do_chore(Chore::Attempt, &request);
+    }
+
+    fn next_slot(&self, home: &Session) -> Slot {
+        Slot::new(home, self.links[1..].iter().filter(|link| link.is_recorded).count())
     }
 
     /// Is called when no link is busy. Says whether it did anything.
     pub fn take_step(&mut self, cx: &mut Context<'t>) -> Result<bool, Trouble> {
-        let last = self.links.last().map(|link| &link.state);
-        self.step = match (self.step, last) {
+        let called = match self.step {
+            Step::Calling(_) => self.links.first(),
+            _ => self.links.last(),
+        };
+        self.step = match (self.step, called.map(|link| &link.state)) {
             (Step::Idle | Step::Composing, _) => return Ok(false),
+            // A store that opens no new session may still resume an old one.
+            (Step::Calling(hello), Some(State::Refused(_))) if hello.is_scouting => {
+                self.call_home(hello, cx)
+            }
             (Step::Calling(_) | Step::Recalling(_), Some(State::Refused(_))) => {
                 return Err("a store of its session cannot be used".into());
             }
-            (Step::Calling(hello) | Step::Recalling(hello), Some(State::Expired)) => {
-                self.expire(hello, cx)?
+            (Step::Probing(_), Some(State::Refused(_))) | (Step::Stranding, _) => {
+                return Err("a store on which it has watches cannot be used".into());
             }
-            (Step::Calling(hello), _) if hello.is_resuming && cx.table.stores.len() > 1 => {
-                // A follower may not have the last record yet.
+            (Step::Calling(hello), Some(State::Expired)) => self.close_all(hello),
+            (Step::Calling(hello), _) if hello.session.id != 0 && cx.table.stores.len() > 1 => {
+                // A follower may not have the last record yet, and one may have come since the scout.
                 self.links[0].is_current = false;
                 self.links[0].catch_up();
                 self.ask_for_record(hello)
             }
             (Step::Calling(hello), _) => self.welcome(hello, cx),
             (Step::Recalling(hello), _) => self.recall(hello, cx)?,
+            (Step::Inquiring(hello), _) => self.probe(hello, cx),
+            (Step::Probing(hello), _) => self.call_home(hello, cx),
             (Step::Expiring(hello), _) => {
-                let read_only = hello.says_read_only.then_some(false);
+                let read_only = hello.read_only.map(|_| false);
                 Reply::connected(self.connection.output.tail(), None, read_only);
                 cx.stats.expired_sessions += 1;
                 self.abandon(cx.now.instant);
@@ -156,43 +229,69 @@ impl<'t> Relay<'t> {
         Ok(true)
     }
 
-    fn ask_for_record(&mut self, hello: Hello) -> Step {
-        let path = &self.next_slot().path;
+    fn ask_for(&mut self, Slot { path, .. }: &Slot) {
         self.links[0].ask(&Request::Read(Read::Node { query: Query::Data, path, watch: false }));
+    }
+
+    fn ask_for_record(&mut self, hello: Hello) -> Step {
+        self.ask_for(&self.next_slot(&hello.session));
         Step::Recalling(hello)
     }
 
     /// The record that has been read, or `None` after the last.
-    fn take_record(&mut self) -> Result<Option<Record>, Trouble> {
+    fn take_record(&mut self, home: &Session) -> Result<Option<Record>, Trouble> {
         match self.links[0].take_answer() {
             Err(error) if error == Code::NoNode as i32 => Ok(None),
             Err(error) => {
                 Err(format!("the home store refuses a read in {RECORDS} ({error})").into())
             }
             Ok(fields) => {
-                let record = self.next_slot().open(Fields::new(&fields).text().unwrap_or_default());
+                let record = open(&self.next_slot(home), &fields);
                 Ok(Some(record.ok_or("a record of its session cannot be read")?))
             }
         }
     }
 
+    /// After a session that has ended, the later ones are resumed too, so as to be closed.
     fn recall(&mut self, hello: Hello, cx: &mut Context<'t>) -> Result<Step, Trouble> {
-        let Some(record) = self.take_record()? else {
+        let Some(record) = self.take_record(&hello.session)? else {
             let has_ended = self.links.iter().any(|link| !link.is_open());
-            return Ok(if has_ended { self.close_all(hello) } else { self.welcome(hello, cx) });
+            return Ok(match (has_ended, hello.is_scouting) {
+                (true, _) => self.expire(hello, cx),
+                (false, true) => {
+                    self.ask_for(&Slot::for_stranding(&hello.session));
+                    Step::Inquiring(hello)
+                }
+                (false, false) => self.welcome(hello, cx),
+            });
         };
-        let store = cx.table.locate(&record.mount_point, false).mount.map(|mount| mount.store);
-        match store.filter(|&store| self.links.iter().all(|link| link.store != store)) {
+        // A probe may have gone to this very store.
+        self.links.retain(|link| link.is_recorded);
+        match self.unlinked_store(&record, cx) {
             Some(store) => self.call_other(store, record.session, &record.password, cx),
             // The table has changed, and that session is out of reach.
-            None => return Ok(self.close_all(hello)),
+            None => return Ok(self.expire(hello, cx)),
         }
         Ok(self.ask_for_record(hello))
     }
 
-    /// The sessions in the later records are resumed too, so as to be closed.
-    fn expire(&mut self, hello: Hello, cx: &mut Context<'t>) -> Result<Step, Trouble> {
-        if self.links[0].is_open() { self.recall(hello, cx) } else { Ok(Step::Expiring(hello)) }
+    fn probe(&mut self, hello: Hello, cx: &mut Context<'t>) -> Step {
+        let answer = self.links[0].take_answer().ok();
+        let note = answer.and_then(|fields| open(&Slot::for_stranding(&hello.session), &fields));
+        if let Some(store) = note.as_ref().and_then(|note| self.unlinked_store(note, cx)) {
+            self.call_other(store, 0, &[0; 16], cx);
+        }
+        Step::Probing(Hello { was_stranded: note.is_some(), ..hello })
+    }
+
+    fn unlinked_store(&self, record: &Record, cx: &Context<'t>) -> Option<usize> {
+        let store = cx.table.locate(&record.mount_point, false).mount?.store;
+        self.links.iter().all(|link| link.store != store).then_some(store)
+    }
+
+    /// Only the home session can close itself, and it comes to the same end when it reads on.
+    fn expire(&mut self, hello: Hello, cx: &mut Context<'t>) -> Step {
+        if hello.is_scouting { self.call_home(hello, cx) } else { self.close_all(hello) }
     }
 
     fn close_all(&mut self, hello: Hello) -> Step {
@@ -202,14 +301,35 @@ impl<'t> Relay<'t> {
     }
 
     fn welcome(&mut self, hello: Hello, cx: &Context<'t>) -> Step {
+        if hello.was_stranded {
+            let path = &Slot::for_stranding(&hello.session).path;
+            self.links[0].do_chore(Chore::Attempt, &set(path, b""));
+        }
         let (Link { session, is_read_only, .. }, connection) =
             (&self.links[0], &mut self.connection);
-        let read_only = hello.says_read_only.then_some(*is_read_only);
+        let read_only = hello.read_only.map(|_| *is_read_only);
         Reply::connected(connection.output.tail(), Some(session), read_only);
         (connection.phase, connection.session) = (Phase::Serving(*session), session.id);
         connection.progressed = cx.now.instant;
         Step::Idle
     }
+}
+
+fn seal(slot: &Slot, store: usize, session: u64, password: [u8; 16], cx: &Context<'_>) -> Vec<u8> {
+    let mount_point = cx.table.first_mount_of(store).path().into();
+    slot.seal(
+        &Record { session, password, mount_point },
+        cx.config.store.log.platform.random_u128(),
+    )
+}
+
+/// From the answer to a getData.
+fn open(slot: &Slot, fields: &[u8]) -> Option<Record> {
+    slot.open(Fields::new(fields).text().ok()?)
+}
+
+fn set<'a>(path: &'a [u8], data: &'a [u8]) -> Request<'a> {
+    Request::Write(Op::SetData { path, data: Some(data), version: -1 })
 }
 
 pub(super) fn create<'a>(

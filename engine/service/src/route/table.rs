@@ -136,7 +136,7 @@ impl Table {
             self.stores.len() - 1
         });
         self.stores[store].mounts.push(number);
-        self.stores[store].keeps_paths &= mount.point == mount.root;
+        self.stores[store].keeps_paths &= mount.keeps_paths();
         self.mounts[number].store = store;
         Ok(())
     }
