@@ -9,7 +9,7 @@
 //! | `source`, `directory`, `remote`, `routes` | what is asked of a store: of its files, or over HTTP of the server that asks its files |
 //! | `follower` | checks a source, and fetches its snapshot and entries |
 //! | `home` | the server's own data directory |
-//! | `duty`, `promotion` | what the loop does as the active, as a standby, and in between |
+//! | `duty`, `pair`, `promotion` | what the loop does as the active, as a standby, and in between |
 //! | `clerk`, `desk` | checkpoints and reports: the standby's side, and the active's |
 //! | `commands` | `promote`, `demote` and `checkpoint` |
 //! | `backup` | a copy that keeps its past, and holds no tree |
@@ -24,6 +24,7 @@ mod error;
 mod follower;
 mod home;
 mod lag;
+mod pair;
 mod promotion;
 mod remote;
 mod routes;

@@ -8,8 +8,9 @@
 use std::time::{Duration, Instant};
 
 use super::StandbyError;
-use super::duty::{Duty, Pair, open_as_active};
+use super::duty::{Duty, open_as_active};
 use super::follower::Bid;
+use super::pair::Pair;
 use super::source::PATIENCE;
 use crate::client::Service;
 use crate::intercom::Outcome;
