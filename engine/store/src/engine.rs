@@ -251,10 +251,10 @@ impl<M: StateMachine> Engine<M> {
             && let Some(mut entry) = self.unapplied.pop_front()
         {
             let index = self.applied.index + 1;
-            if let Some(foresight) = &mut self.foresight {
-                foresight.look_at(&entry, &self.machine);
-            }
-            let count = apply_entry(&mut self.machine, &entry, Scope::All, &mut on_applied);
+            let count = match &mut self.foresight {
+                Some(foresight) => foresight.apply(&mut self.machine, &entry, &mut on_applied),
+                None => apply_entry(&mut self.machine, &entry, Scope::All, &mut on_applied),
+            };
             let count = count.map_err(|cause| Error::Unapplicable { index, cause })?;
             self.applied.index = index;
             self.backlog -= entry.len();

@@ -2,10 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-use crate::{StateMachine, transactions};
+use treering_format::snapshot::Framed;
+
+use crate::engine::apply_entry;
+use crate::{Malformed, Scope, StateMachine, transactions};
 
 /// A transaction that takes longer than this is waiting for memory.
 const SLOW: Duration = Duration::from_nanos(450);
+/// What is fetched for this many is still in the nearest caches when they are applied.
+const STRIDE: usize = 128;
 
 pub(crate) struct Foresight {
     /// When the last entry was begun, and how many transactions it had.
@@ -15,6 +20,25 @@ pub(crate) struct Foresight {
 impl Foresight {
     pub fn new() -> Self {
         Self { last: (Instant::now(), 0) }
+    }
+
+    /// Applies `entry` a stride at a time, and returns how many transactions it had.
+    pub fn apply<M: StateMachine>(
+        &mut self,
+        machine: &mut M,
+        mut entry: &[u8],
+        mut on_applied: impl FnMut(&M, M::Output),
+    ) -> Result<u64, Malformed> {
+        let mut count = 0;
+        while !entry.is_empty() {
+            let mut txns = Framed::decode_all(entry);
+            txns.nth(STRIDE - 1);
+            let (stride, rest) = entry.split_at(entry.len() - txns.rest().len());
+            entry = rest;
+            self.look_at(stride, machine);
+            count += apply_entry(machine, stride, Scope::All, &mut on_applied)?;
+        }
+        Ok(count)
     }
 
     /// Call it just before `entry` is applied.

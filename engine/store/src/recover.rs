@@ -4,13 +4,11 @@ use std::path::{Path, PathBuf};
 
 use treering_format::names::FileName;
 use treering_format::quorum::Entry;
-use treering_format::snapshot::Scope;
 use treering_log::disk::{Directory, Lock};
 use treering_log::{
     Error as LogError, Identity, LogId, LogState, Reader, Recovery, Scanner, Writer,
 };
 
-use crate::engine::apply_entry;
 use crate::foresight::Foresight;
 use crate::offline::backup;
 use crate::snapshot::{self, Snapshot};
@@ -65,11 +63,9 @@ pub fn rebuild<M: StateMachine>(
                 Ok((entry.id, 0, 0))
             }
             Some(entry) if entry.kind != Entry::TRANSACTIONS => Ok((entry.id, 0, 0)),
-            Some(entry) => {
-                foresight.look_at(entry.data, &rebuilt.machine);
-                apply_entry(&mut rebuilt.machine, entry.data, Scope::All, |_, _| ())
-                    .map(|transactions| (entry.id, transactions, entry.data.len()))
-            }
+            Some(entry) => foresight
+                .apply(&mut rebuilt.machine, entry.data, |_, _| ())
+                .map(|transactions| (entry.id, transactions, entry.data.len())),
             None if last.is_some() => Err(Malformed::Truncated),
             None => return reaches(reader.scanner().state().last.index).map(|()| rebuilt),
         };

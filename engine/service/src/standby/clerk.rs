@@ -18,7 +18,7 @@ use crate::station::Station;
 
 const POLL: Duration = Duration::from_millis(50);
 /// A report holds for this many ticks, and there are two in a tick.
-const VALID_TICKS: u32 = 5;
+pub(super) const VALID_TICKS: u32 = 5;
 
 /// The pauses after failed rounds.
 pub(super) fn backoff() -> impl Iterator<Item = Duration> {
@@ -130,9 +130,12 @@ impl Clerk {
             sleep(POLL);
             // Should this thread get stuck, the hold runs out and the standby snapshots by itself.
             let held_until = Instant::now() + VALID_TICKS * self.tick;
-            let seen = self.while_following(move |Station { keeper, .. }| {
+            let seen = self.while_following(move |Station { keeper, clients, .. }| {
                 keeper.engine.hold_snapshots(Some(held_until));
-                (keeper.engine.wants_snapshot(Instant::now()), keeper.engine.snapshot_index())
+                // One that began while it is catching up would be out of date at once.
+                let now = Instant::now();
+                let is_level = clients.stats.lag.is_some_and(|lag| lag.duration(now).is_zero());
+                (is_level && keeper.engine.wants_snapshot(now), keeper.engine.snapshot_index())
             });
             let Some((is_due, newest)) = seen? else { continue };
             let step = if handed < Some(newest) {

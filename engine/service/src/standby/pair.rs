@@ -11,7 +11,7 @@ use super::follower::{Delivery, Follower};
 use super::home::Home;
 use super::promotion::Promoting;
 use super::source::{self, Source};
-use super::{Lag, StandbyError, spawn};
+use super::{Lag, StandbyError, clerk, spawn};
 use crate::client::Service;
 use crate::station::Station;
 use crate::{Config, Error, Place, Result};
@@ -51,7 +51,11 @@ impl Pair {
     }
 
     pub fn open(&mut self, config: &Config) -> Result<Option<Station>> {
-        let Some(keeper) = self.home.open()? else { return Ok(None) };
+        let Some(mut keeper) = self.home.open()? else { return Ok(None) };
+        // Its snapshots are the clerk's to start.
+        keeper
+            .engine
+            .hold_snapshots(Some(Instant::now() + clerk::VALID_TICKS * config.timing.tick));
         let service = match self.home.own.fence()? {
             // Its last entries may never have been acknowledged. Its successor will tell.
             Some(Fence::Deposed { .. }) => Service::Closed,

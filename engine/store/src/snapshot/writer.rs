@@ -13,10 +13,12 @@ use treering_log::{Error as LogError, Identity, LogId, Reader};
 
 use crate::{Dirs, Error, Malformed, Options, Result, StateMachine};
 
-/// Syncing as we go keeps one huge flush from getting in the way of the log's.
-pub(super) const SYNC_EVERY: u64 = 8 << 20;
+/// A write to the log waits behind a flush, so flushes are kept to about a millisecond.
+pub(super) const SYNC_EVERY: u64 = 1 << 20;
+/// With no log being written, fewer are quicker.
+const SYNC_AT_REST_EVERY: u64 = 8 << 20;
 /// A snapshot gives up before it makes the log refuse writes.
-const LEFT_FOR_THE_LOG: u64 = 2 * SYNC_EVERY;
+const LEFT_FOR_THE_LOG: u64 = 2 * SYNC_AT_REST_EVERY;
 /// How many slices of a state that is standing still may wait to be written.
 const CAPTURE_AHEAD: usize = 64;
 const ENTRIES_CHUNK: usize = 1 << 20;
@@ -55,6 +57,7 @@ pub(super) struct SnapshotWriter {
     file: Handle,
     len: u64,
     synced_len: u64,
+    sync_every: u64,
     manifest: Manifest,
     zstd: Zstd,
 }
@@ -64,8 +67,15 @@ impl SnapshotWriter {
         let file = dirs.snapshots.open(PARTIAL, Access::Create)?;
         let header = snapshot::encode_header(&identity);
         let (len, manifest) = (header.len() as u64, Manifest::default());
-        let writer =
-            Self { dirs: dirs.clone(), file, len, synced_len: 0, manifest, zstd: Zstd::default() };
+        let writer = Self {
+            dirs: dirs.clone(),
+            file,
+            len,
+            synced_len: 0,
+            sync_every: SYNC_EVERY,
+            manifest,
+            zstd: Zstd::default(),
+        };
         writer.file.write(&header, 0)?;
         Ok(writer)
     }
@@ -118,7 +128,7 @@ impl SnapshotWriter {
         let (chunk, stored) = Chunk::pack(raw, self.len, &mut self.zstd);
         self.file.write(stored, self.len)?;
         self.len = chunk.range().end;
-        if self.len - self.synced_len >= SYNC_EVERY {
+        if self.len - self.synced_len >= self.sync_every {
             self.file.sync()?;
             self.synced_len = self.len;
             if self.dirs.snapshots.free_space()? < LEFT_FOR_THE_LOG {
@@ -147,6 +157,7 @@ pub(crate) fn write_whole<M: StateMachine>(
     options: &Options,
 ) -> Result<()> {
     let mut writer = SnapshotWriter::create(dirs, identity)?;
+    writer.sync_every = SYNC_AT_REST_EVERY;
     let take = |from| Captured::take(machine, applied, from, options.slice_bytes, Vec::new());
     let (first, mut next) = take(Vec::new());
     writer.add(&first)?;
