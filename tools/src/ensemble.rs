@@ -4,17 +4,22 @@ use std::fs;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
+use treering_format::quorum::Report;
 use treering_log::Error as LogError;
+use treering_service::Cluster;
 
 use crate::error::{Error, Result};
 use crate::input::quote;
+use crate::serve::read_config;
 
 /// The members' links are this far above their client ports.
 const LINK_OFFSET: u16 = 700;
+const FORMING: Duration = Duration::from_secs(10);
 
 /// Run a cluster on this machine, to try it out, until SIGTERM or Ctrl-C
 #[derive(clap::Args)]
@@ -53,6 +58,7 @@ pub fn run(args: &Args) -> Result {
         members.push(member);
         addresses.push(address);
     }
+    await_service(&args.dir.join("1/zoo.cfg"))?;
     let _ = write!(
         io::stdout(),
         "{greeting}  connect   zkCli.sh -server {}\n  status    treering status --config {}\n",
@@ -65,6 +71,17 @@ pub fn run(args: &Args) -> Result {
         if signal != SIGCHLD || members.is_empty() {
             break;
         }
+    }
+    Ok(())
+}
+
+/// Gives the members a few seconds to form, so that whoever reads the greeting can connect. If they
+/// need longer, they say why themselves.
+fn await_service(config: &Path) -> Result {
+    let (cluster, began) = (Cluster::new(&read_config(config, None)?.0?)?, Instant::now());
+    let serves = |report: Result<Report, _>| report.is_ok_and(|report| report.mode.is_some());
+    while !cluster.status().into_values().all(serves) && began.elapsed() < FORMING {
+        std::thread::sleep(Duration::from_millis(20));
     }
     Ok(())
 }
