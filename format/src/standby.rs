@@ -135,6 +135,11 @@ impl Parcel<'_> {
     pub const FULL: usize = 1 << 20;
     /// So none is larger than this.
     pub const MAX_LEN: usize = 2 * Self::FULL + MAX_ENTRY;
+
+    /// The index after its last entry.
+    pub fn end(&self) -> u64 {
+        self.first.saturating_add(self.entries.len() as u64)
+    }
 }
 
 /// What a standby says of itself.

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::thread;
+use std::time::Duration;
 
 use rustix::process::Signal;
 
@@ -52,6 +53,32 @@ fn an_active_that_was_only_paused_acknowledges_nothing_when_it_wakes() {
         assert!(active.messages().contains("is fenced"));
         load.check(&standby);
     }
+}
+
+/// How often each thread that serves standbys and checkpoints has gone to sleep.
+fn naps(server: &Server) -> Vec<String> {
+    let threads = fs::read_dir(format!("/proc/{}/task", server.pid().as_raw_pid())).unwrap();
+    let naps = threads.flatten().filter_map(|thread| {
+        let status = fs::read_to_string(thread.path().join("status")).ok()?;
+        let is = |name| status.starts_with(&format!("Name:\ttreering-{name}"));
+        let count = status.lines().find(|line| line.starts_with("voluntary_ctxt_switches"))?;
+        (is("desk") || is("rounds") || is("report")).then(|| count.to_owned())
+    });
+    naps.collect()
+}
+
+#[test]
+fn an_idle_active_notices_that_it_is_fenced_and_its_successor_sleeps_soundly() {
+    let (oak, ash) = (Site::new(""), Site::new(""));
+    let (mut active, standby) = (oak.home.serve(), ash.follow(&oak, Over::Directory));
+    ash.must(&["promote", "data"]);
+    assert_eq!(active.wait().code(), Some(2));
+
+    eventually("nothing wakes them for longer than any poll", || {
+        let before = naps(&standby);
+        thread::sleep(Duration::from_millis(300));
+        before.len() == 3 && before == naps(&standby)
+    });
 }
 
 #[test]

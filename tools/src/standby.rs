@@ -75,7 +75,7 @@ pub struct Checkpoint {
     data_dir: Option<PathBuf>,
     /// How often to try again after a failure, with a pause that doubles from half a second
     #[arg(long, value_name = "N", default_value = "4")]
-    retries: usize,
+    retries: u32,
 }
 
 pub fn promote(Promote { dir, force }: &Promote) -> Result {

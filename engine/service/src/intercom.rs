@@ -18,6 +18,8 @@ pub(crate) enum Order {
         outcome: Outcome,
     },
     Demote(Outcome),
+    /// The log has a fence, which an idle loop would not notice.
+    HeedFence,
 }
 
 /// The loop has ended.
@@ -36,7 +38,7 @@ impl Intercom {
         (Self { orders, bell }, taken)
     }
 
-    fn give(&self, order: Order) -> Result<(), Gone> {
+    pub fn give(&self, order: Order) -> Result<(), Gone> {
         self.orders.send(order).map(|()| self.bell.ring()).map_err(|_| Gone)
     }
 

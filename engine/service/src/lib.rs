@@ -35,6 +35,7 @@
 mod admin;
 mod auth;
 mod client;
+mod complaints;
 mod config;
 mod error;
 mod excuse;
@@ -49,6 +50,7 @@ mod server;
 mod standby;
 mod station;
 mod stats;
+mod threads;
 mod tls;
 mod words;
 

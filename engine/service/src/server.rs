@@ -83,7 +83,7 @@ impl Server {
 
     /// The committed state of a standalone server, or of a standby that has one.
     pub fn tree(&self) -> Option<&Tree> {
-        Some(self.duty()?.station.as_ref()?.keeper.tree())
+        Some(self.duty()?.seat.station.as_ref()?.keeper.tree())
     }
 
     /// Where it copies from, if it starts as a standby.
@@ -120,11 +120,11 @@ impl Server {
 fn run_alone(mut duty: Duty, mut ports: Ports, stopper: &Stopper) -> Result<()> {
     let mut deadline = Some(Instant::now());
     while !stopper.is_stopped() {
-        if let Some(bell) = duty.new_bell.take() {
+        if let Some(bell) = duty.seat.new_bell.take() {
             ports.hear(&bell)?;
             (deadline, ports.accept_at) = (Some(Instant::now()), Some(Instant::now()));
         }
-        let Some(station) = &duty.station else {
+        let Some(station) = &duty.seat.station else {
             await_store(&mut duty, &mut ports, stopper)?;
             continue;
         };
@@ -145,7 +145,7 @@ fn run_alone(mut duty: Duty, mut ports: Ports, stopper: &Stopper) -> Result<()> 
             })?;
         }
     }
-    duty.station.as_mut().map_or(Ok(()), Station::drain)
+    duty.seat.station.as_mut().map_or(Ok(()), Station::drain)
 }
 
 /// Returns once a new standby has its source's snapshot, or is stopped.
@@ -156,7 +156,7 @@ fn await_store(duty: &mut Duty, ports: &mut Ports, stopper: &Stopper) -> Result<
         let ready = ports.readiness()?;
         let is_over = || {
             turned = duty.turn(|_| Ok(None));
-            turned.is_err() || duty.station.is_some() || stopper.is_stopped()
+            turned.is_err() || duty.seat.station.is_some() || stopper.is_stopped()
         };
         excuse(ports, &ready, is_over).await
     })?;

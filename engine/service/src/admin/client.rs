@@ -11,12 +11,12 @@ use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
-use tokio::runtime::{self, Runtime};
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
 use super::door::ControlSocket;
 use super::{Pieces, Token, read_pieces};
+use crate::threads::new_runtime;
 
 /// Far above any answer that does not come in pieces.
 const MAX_ANSWER: usize = 16 << 20;
@@ -120,10 +120,6 @@ impl Client {
             _ => Err(CallError::Refused(format!("it answers {status}; is that an admin port?"))),
         }
     }
-}
-
-fn new_runtime() -> io::Result<Runtime> {
-    runtime::Builder::new_current_thread().enable_all().build()
 }
 
 async fn within<T>(

@@ -12,7 +12,6 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 
 use axum::Router;
-use tokio::runtime;
 use tokio::sync::oneshot;
 use treering_format::names::FileName;
 use treering_store::log::disk::Access;
@@ -27,6 +26,7 @@ pub use token::Token;
 use crate::intercom::Intercom;
 use crate::listener::Bound;
 use crate::monitor::Lookout;
+use crate::threads::{new_runtime, spawn};
 use crate::{Config, Error, Result};
 use door::ControlSocket;
 
@@ -46,7 +46,7 @@ impl Admin {
         on_port: Router,
         on_socket: Option<Router>,
     ) -> Result<Self> {
-        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = new_runtime()?;
         let entered = runtime.enter();
         let port = open_port(config)?;
         let address = port.as_ref().map(|(listener, _)| listener.local_addr()).transpose()?;
@@ -70,7 +70,7 @@ impl Admin {
 
         let (open, closed) = oneshot::channel();
         if address.is_some() || socket.is_some() {
-            std::thread::Builder::new().name("treering-admin".into()).spawn(move || {
+            spawn("admin", move || {
                 let _ = runtime.block_on(closed);
                 runtime.shutdown_background();
             })?;

@@ -10,6 +10,7 @@ use super::link::LinkError;
 use super::links::Links;
 use super::network::Tcp;
 use super::shared::Times;
+use crate::threads::new_runtime;
 use crate::{Config, Error, Result};
 
 /// A running cluster, as seen from the configuration of one of its members.
@@ -22,7 +23,7 @@ impl Cluster {
     /// It makes no link yet.
     pub fn new(config: &Config) -> Result<Self> {
         let ensemble = config.ensemble.clone().ok_or(Error::NotACluster)?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = new_runtime()?;
         Ok(Self { runtime, links: Links::new(Tcp(None), ensemble, Times::new(config.timing.tick)) })
     }
 

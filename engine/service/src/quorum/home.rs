@@ -4,10 +4,11 @@ use sha2::{Digest, Sha256};
 use treering_format::names::FileName;
 use treering_format::quorum::{Audit, Charter, MemberFile, MemberId, Seed};
 use treering_store::log::disk::{Directory, Lock};
-use treering_store::log::{Error as LogError, Identity, Scanner};
+use treering_store::log::{Error as LogError, Identity};
 use treering_store::tree::{Keeper, Tree};
-use treering_store::{Dirs, Engine, snapshot};
+use treering_store::{Dirs, Engine};
 
+use crate::standby::has_files;
 use crate::{Config, Error, Result};
 
 pub(super) struct Home<'a> {
@@ -60,15 +61,9 @@ impl<'a> Home<'a> {
         self.config.store.dirs(&self.config.data_dir)
     }
 
-    fn has_files(&self) -> Result<bool> {
-        let dirs = self.dirs();
-        Ok(!Scanner::segments(&dirs.log)?.is_empty()
-            || !snapshot::list(&dirs.snapshots)?.is_empty())
-    }
-
     /// The state that it brings along, unless that is empty.
     pub fn seed(&self) -> Result<Option<Seed>> {
-        if self.has_files()? { Ok(self.standalone()?.seed) } else { Ok(None) }
+        if has_files(&self.dirs())? { Ok(self.standalone()?.seed) } else { Ok(None) }
     }
 
     /// It is made if there is none.
@@ -88,7 +83,7 @@ impl<'a> Home<'a> {
     pub fn open_store(&mut self, charter: &Charter) -> Result<Keeper> {
         let Config { data_dir, store, timing, .. } = self.config;
         let (dirs, platform) = (self.dirs(), &store.log.platform);
-        match (self.file.has_store, self.has_files()?) {
+        match (self.file.has_store, has_files(&dirs)?) {
             (true, false) => return Err(Error::FilesGone(data_dir.clone())),
             (false, true) => {
                 let name = format!("aside-{:08x}", (platform.random)() as u32);

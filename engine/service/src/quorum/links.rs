@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, VecDeque};
 use std::convert::Infallible;
 use std::net::{IpAddr, Ipv4Addr};
 use std::rc::Rc;
-use std::time::Duration;
 
 use futures_util::future::join_all;
 use rustls::pki_types::{CertificateDer, ServerName};
@@ -18,14 +17,12 @@ use treering_format::quorum::{Hello, Member, MemberId};
 use super::link::{Link, LinkError, within};
 use super::network::{Network, Stream};
 use super::shared::Times;
+use crate::complaints::Complaints;
 use crate::config::Ensemble;
 use crate::ports::ACCEPT_RETRY;
 
 /// How many links may be on their way in at once.
 const MAX_HANDSHAKES: usize = 64;
-/// The same complaint is not made again within this long.
-const COMPLAINT_INTERVAL: Duration = Duration::from_secs(60);
-const MAX_COMPLAINTS: usize = 100;
 
 pub(super) struct Links {
     network: Box<dyn Network>,
@@ -34,7 +31,7 @@ pub(super) struct Links {
     pub hello: RefCell<Hello>,
     /// The addresses that the cluster itself has. They are tried before the configured ones.
     roster: RefCell<BTreeMap<u64, Member>>,
-    complaints: RefCell<BTreeMap<String, Instant>>,
+    complaints: RefCell<Complaints>,
 }
 
 impl Links {
@@ -190,12 +187,7 @@ impl Links {
     }
 
     pub fn complain(&self, complaint: String) {
-        let (mut made, now) = (self.complaints.borrow_mut(), Instant::now());
-        made.retain(|_, at| now < *at + COMPLAINT_INTERVAL);
-        if made.len() < MAX_COMPLAINTS && !made.contains_key(&complaint) {
-            tracing::warn!("{complaint}");
-            made.insert(complaint, now);
-        }
+        self.complaints.borrow_mut().make(complaint, Instant::now().into_std());
     }
 }
 

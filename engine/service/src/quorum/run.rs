@@ -23,6 +23,7 @@ use crate::intercom::{Intercom, Order};
 use crate::listener::Bound;
 use crate::ports::Ports;
 use crate::standby::for_readers;
+use crate::threads::new_runtime;
 use crate::{Config, Error, Result, Stopper};
 
 /// A member that has its ports, and has yet to run.
@@ -53,7 +54,7 @@ impl Membership {
         };
         loop {
             // Dropping these ends every task, and with them their hold on the store.
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            let runtime = new_runtime()?;
             let lived = LocalSet::new().block_on(&runtime, async {
                 let network = Tcp(Some(TcpListener::from_std(listener.try_clone()?)?));
                 let links = Links::new(network, ensemble.clone(), Times::new(config.timing.tick));

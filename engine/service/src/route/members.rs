@@ -11,6 +11,7 @@ use socket2::{Domain, Socket, Type};
 use super::mount::{Flaw, MountError};
 use super::table::Table;
 use crate::Listen;
+use crate::threads::spawn;
 
 const LOOKUP_INTERVAL: Duration = Duration::from_secs(10);
 /// How long the start waits to hear which servers are routers. Later ones say so when they are used.
@@ -31,9 +32,7 @@ impl Members {
         }
         if known.keys().any(|name| name.parse::<SocketAddr>().is_err()) {
             let known = Arc::downgrade(&known);
-            std::thread::Builder::new()
-                .name("treering-names".into())
-                .spawn(|| keep_fresh(known))?;
+            spawn("names", || keep_fresh(known))?;
         }
         Ok(Self(known))
     }
@@ -92,9 +91,10 @@ impl Members {
 }
 
 fn keep_fresh(known: Weak<Known>) {
-    std::thread::sleep(LOOKUP_INTERVAL);
-    while known.upgrade().map(|known| refresh(&known).len()).is_some() {
+    loop {
         std::thread::sleep(LOOKUP_INTERVAL);
+        let Some(known) = known.upgrade() else { return };
+        refresh(&known);
     }
 }
 

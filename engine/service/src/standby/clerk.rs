@@ -1,55 +1,167 @@
-//! A standby's side of checkpoints. One thread makes the rounds: roll, snapshot, hand in. Another
-//! reports meanwhile, so that the active takes no snapshots of its own.
+//! A standby's side of checkpoints: rounds of roll, snapshot and hand in, and meanwhile reports, so
+//! that the active takes no snapshots of its own.
+//!
+//! The loop decides what is due. Two threads do what may block on the source, and otherwise sleep.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::thread::sleep;
+use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
 use std::time::{Duration, Instant};
 
 use treering_format::standby::Report;
+use treering_store::Engine;
+use treering_store::log::disk::Bell;
+use treering_store::snapshot::retry_pause;
+use treering_store::tree::Tree;
 
 use super::directory::SharedDirectory;
 use super::source::Source;
-use super::{Result, StandbyError, spawn};
+use super::{Lag, Result, StandbyError};
 use crate::Config;
-use crate::intercom::{Gone, Intercom};
-use crate::station::Station;
+use crate::threads::spawn;
 
-const POLL: Duration = Duration::from_millis(50);
 /// A report holds for this many ticks, and there are two in a tick.
-pub(super) const VALID_TICKS: u32 = 5;
+const VALID_TICKS: u32 = 5;
 
-/// The pauses after failed rounds.
-pub(super) fn backoff() -> impl Iterator<Item = Duration> {
-    let (first, longest) = (Duration::from_millis(500), Duration::from_secs(30));
-    std::iter::successors(Some(first), move |&pause| Some(longest.min(2 * pause)))
-}
-
-struct Clerk {
-    own: SharedDirectory,
-    source: Arc<dyn Source>,
-    intercom: Intercom,
+pub(super) struct Clerk {
     name: String,
-    number: u64,
     tick: Duration,
-    is_failing: AtomicBool,
+    errands: Sender<Errand>,
+    outcomes: Receiver<Result<Errand>>,
+    /// `None` while an errand is being run.
+    next_errand: Option<Instant>,
+    /// How many in a row have failed.
+    failures: u32,
+    /// The last entry of the last snapshot that was handed back.
+    handed: Option<u64>,
+    reports: SyncSender<Report>,
+    next_report: Instant,
 }
 
-pub(super) fn start(
-    config: &Config,
-    own: SharedDirectory,
-    source: Arc<dyn Source>,
-    intercom: Intercom,
-) -> std::io::Result<()> {
-    let port =
-        config.listen.iter().chain(&config.secure_listen).next().map_or(0, |listen| listen.port);
-    let (name, number) = (format!("{}:{port}", host()), number(config)?);
-    let (tick, is_failing) = (config.timing.tick, AtomicBool::new(false));
-    let clerk = Arc::new(Clerk { own, source, intercom, name, number, tick, is_failing });
-    let reporter = clerk.clone();
-    spawn("rounds", move || _ = clerk.make_rounds())?;
-    spawn("reports", move || _ = reporter.report())
+#[derive(Clone, Copy)]
+struct Errand {
+    rolls: bool,
+    /// The last entry of the snapshot to hand back after that.
+    snapshot: Option<u64>,
+}
+
+impl Clerk {
+    /// `bell` must wake the loop.
+    pub fn start(
+        config: &Config,
+        own: SharedDirectory,
+        source: Arc<dyn Source>,
+        bell: Bell,
+    ) -> std::io::Result<Self> {
+        let (number, active) = (number(config)?, source.clone());
+        let (reports, to_send) = sync_channel(1);
+        spawn("reports", move || send_reports(to_send, &*active, number))?;
+
+        let ((errands, to_run), (done, outcomes)) = (channel::<Errand>(), channel());
+        spawn("rounds", move || {
+            for errand in to_run {
+                let _ = done.send(errand.run(&own, &*source, number).map(|()| errand));
+                bell.ring();
+            }
+        })?;
+        let listen = config.listen.as_ref().or(config.secure_listen.as_ref());
+        Ok(Self {
+            name: format!("{}:{}", host(), listen.map_or(0, |listen| listen.port)),
+            tick: config.timing.tick,
+            errands,
+            outcomes,
+            next_errand: Some(Instant::now()),
+            failures: 0,
+            handed: None,
+            reports,
+            next_report: Instant::now(),
+        })
+    }
+
+    /// Leaves it to the clerk to start snapshots, for a while. Should an errand get stuck, the hold
+    /// runs out and the standby snapshots by itself.
+    pub fn hold(&self, engine: &mut Engine<Tree>, now: Instant) {
+        engine.hold_snapshots(Some(now + VALID_TICKS * self.tick));
+    }
+
+    /// Is called after each of a standby's turns. Returns when it needs the next.
+    pub fn attend(&mut self, engine: &mut Engine<Tree>, lag: Lag, now: Instant) -> Option<Instant> {
+        if let Ok(outcome) = self.outcomes.try_recv() {
+            self.take_outcome(outcome, engine, now);
+            return Some(now);
+        }
+        if !lag.is_in_touch(now) {
+            return None;
+        }
+        if self.next_errand.is_some_and(|due| due <= now) {
+            self.hold(engine, now);
+            if let Some(errand) = self.choose_errand(engine, lag, now) {
+                (self.next_errand, _) = (None, self.errands.send(errand));
+            }
+        }
+        if self.next_report <= now {
+            self.next_report = now + self.tick / 2;
+            // While the last ones are stuck, another would be of no use.
+            let _ = self.reports.try_send(self.report(engine));
+        }
+        Some(self.next_report)
+    }
+
+    fn choose_errand(&self, engine: &mut Engine<Tree>, lag: Lag, now: Instant) -> Option<Errand> {
+        let newest = Some(engine.snapshot_index());
+        if self.handed < newest {
+            // Asking for a roll is the cheap way to learn that nobody is there to take the file.
+            return Some(Errand { rolls: self.failures > 0, snapshot: newest });
+        }
+        // One that began while it is catching up would be out of date at once.
+        let is_due = lag.duration(now).is_zero() && engine.wants_snapshot(now);
+        is_due.then_some(Errand { rolls: true, snapshot: None })
+    }
+
+    fn take_outcome(&mut self, outcome: Result<Errand>, engine: &mut Engine<Tree>, now: Instant) {
+        self.failures = if outcome.is_ok() { 0 } else { self.failures.saturating_add(1) };
+        self.next_errand = Some(now);
+        match outcome {
+            Ok(Errand { snapshot: None, .. }) => engine.request_snapshot(),
+            Ok(Errand { snapshot, .. }) => self.handed = snapshot,
+            Err(error) => {
+                let pause = retry_pause(self.failures);
+                tracing::warn!(retry_in = ?pause, %error, "a checkpoint failed");
+                engine.hold_snapshots(None);
+                self.next_errand = Some(now + pause);
+            }
+        }
+    }
+
+    fn report(&self, engine: &Engine<Tree>) -> Report {
+        Report {
+            name: self.name.clone(),
+            applied: engine.applied().index,
+            is_checkpointing: self.failures == 0 && !engine.is_failing_to_snapshot(),
+            valid_ms: (VALID_TICKS * self.tick).as_millis().try_into().unwrap_or(u32::MAX),
+        }
+    }
+}
+
+impl Errand {
+    fn run(self, own: &SharedDirectory, source: &dyn Source, number: u64) -> Result<()> {
+        if self.rolls {
+            source.roll()?;
+        }
+        self.snapshot.map_or(Ok(()), |index| hand_back(own, index, source, number).map(drop))
+    }
+}
+
+fn send_reports(reports: Receiver<Report>, source: &dyn Source, number: u64) {
+    let mut was_heard = true;
+    for report in reports {
+        let sent = source.report(number, &report);
+        if let (true, Err(error)) = (std::mem::replace(&mut was_heard, sent.is_ok()), sent) {
+            tracing::warn!(
+                "cannot report to the active, which will take its own snapshots: {error}"
+            );
+        }
+    }
 }
 
 fn host() -> String {
@@ -80,96 +192,4 @@ pub(super) fn hand_back(
         source.hand_in(number, file, len)?;
     }
     Ok(is_lacking)
-}
-
-impl Clerk {
-    /// Runs `job` if this server is a standby that hears from its source.
-    fn while_following<T: Send + 'static>(
-        &self,
-        job: impl FnOnce(&mut Station) -> T + Send + 'static,
-    ) -> Result<Option<T>, Gone> {
-        let called = self.intercom.call(|station| {
-            let is_following =
-                station.clients.stats.lag.is_some_and(|lag| lag.is_in_touch(Instant::now()));
-            is_following.then(|| job(station))
-        });
-        called.map(Option::flatten)
-    }
-
-    fn report(&self) -> Result<(), Gone> {
-        let mut is_heard = true;
-        loop {
-            let seen = self.while_following(|Station { keeper, .. }| {
-                (keeper.engine.applied().index, keeper.engine.is_failing_to_snapshot())
-            });
-            let Some((applied, is_failing)) = seen? else {
-                sleep(POLL);
-                continue;
-            };
-            let report = Report {
-                name: self.name.clone(),
-                applied,
-                is_checkpointing: !is_failing && !self.is_failing.load(Relaxed),
-                valid_ms: (VALID_TICKS * self.tick).as_millis().try_into().unwrap_or(u32::MAX),
-            };
-            let reported = self.source.report(self.number, &report);
-            if let (true, Err(error)) =
-                (std::mem::replace(&mut is_heard, reported.is_ok()), reported)
-            {
-                tracing::warn!(
-                    "cannot report to the active, which will take its own snapshots: {error}"
-                );
-            }
-            sleep(self.tick / 2);
-        }
-    }
-
-    fn make_rounds(&self) -> Result<(), Gone> {
-        let (mut handed, mut pauses) = (None, backoff());
-        loop {
-            sleep(POLL);
-            // Should this thread get stuck, the hold runs out and the standby snapshots by itself.
-            let held_until = Instant::now() + VALID_TICKS * self.tick;
-            let seen = self.while_following(move |Station { keeper, clients, .. }| {
-                keeper.engine.hold_snapshots(Some(held_until));
-                // One that began while it is catching up would be out of date at once.
-                let now = Instant::now();
-                let is_level = clients.stats.lag.is_some_and(|lag| lag.duration(now).is_zero());
-                (is_level && keeper.engine.wants_snapshot(now), keeper.engine.snapshot_index())
-            });
-            let Some((is_due, newest)) = seen? else { continue };
-            let step = if handed < Some(newest) {
-                self.hand_back(newest).map(|()| handed = Some(newest))
-            } else if is_due {
-                self.begin_round()
-            } else {
-                continue;
-            };
-            self.is_failing.store(step.is_err(), Relaxed);
-            match (step, pauses.next()) {
-                (Err(error), Some(pause)) => {
-                    tracing::warn!(
-                        retry_in = ?pause, %error, "a checkpoint failed"
-                    );
-                    self.while_following(|station| station.keeper.engine.hold_snapshots(None))?;
-                    sleep(pause);
-                }
-                _ => pauses = backoff(),
-            }
-        }
-    }
-
-    fn begin_round(&self) -> Result<()> {
-        self.source.roll()?;
-        self.while_following(|station| station.keeper.engine.request_snapshot())?;
-        Ok(())
-    }
-
-    fn hand_back(&self, index: u64) -> Result<()> {
-        // Asking for a roll is the cheap way to learn that nobody is there to take the file.
-        if self.is_failing.load(Relaxed) {
-            self.source.roll()?;
-        }
-        hand_back(&self.own, index, &*self.source, self.number).map(drop)
-    }
 }

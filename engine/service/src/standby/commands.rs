@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 
 use axum::body::Body;
 use axum::http::Method;
+use treering_store::snapshot::retry_pause;
 use treering_store::tree::Keeper;
 
-use super::clerk::{self, backoff, hand_back};
-use super::duty::copy;
+use super::clerk::{self, hand_back};
 use super::follower::{Delivery, Follower};
-use super::home::Home;
+use super::home::{Home, has_files};
+use super::pair::copy;
 use super::source::{self, Source};
 use super::{Result, StandbyError};
 use crate::admin::{Client, Target};
@@ -54,12 +55,12 @@ pub struct Checkpointed {
 
 /// Makes one checkpoint for the active at `from`, as a standby with `config` would. What is in its data
 /// directory from an earlier one is not fetched again. A round that fails is tried `retries` more times.
-pub fn checkpoint(from: &Place, config: &Config, retries: usize) -> Result<Checkpointed> {
+pub fn checkpoint(from: &Place, config: &Config, retries: u32) -> Result<Checkpointed> {
     let (source, mut home) = (source::open(from, config)?, Home::lock(config)?);
-    if home.has_files()? && home.own.fence()?.is_none() {
+    if has_files(&home.own.dirs)? && home.own.fence()?.is_none() {
         return Err(StandbyError::NotACopy(config.data_dir.clone()));
     }
-    let (number, mut pauses) = (clerk::number(config)?, backoff().take(retries));
+    let (number, mut pauses) = (clerk::number(config)?, (1..=retries).map(retry_pause));
     loop {
         match (round(&mut home, &source, number), pauses.next()) {
             (Err(error), Some(pause)) if !error.is_final() => {

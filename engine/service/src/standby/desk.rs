@@ -1,70 +1,46 @@
 //! The active's side of checkpoints: it looks beside its snapshots for what standbys have left there.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::io::PipeWriter;
 use std::time::{Duration, Instant};
 
 use treering_format::names::FileName;
 use treering_format::standby::{Message, Report};
-use treering_store::log::disk::Bell;
+use treering_store::Dirs;
 use treering_store::snapshot::Incoming;
 
-use super::directory::SharedDirectory;
-use super::{Result, spawn};
-use crate::intercom::Intercom;
+use super::Result;
+use super::vigil::{POLL, Vigil};
+use crate::intercom::{Intercom, Order};
+use crate::threads::spawn;
 
-const POLL: Duration = Duration::from_millis(200);
 /// No standby's word is taken for longer than this.
 const LONGEST_VALIDITY: Duration = Duration::from_secs(300);
 
-/// The desk closes when this is dropped.
-pub(super) struct Open(Arc<AtomicBool>);
-
-impl Drop for Open {
-    fn drop(&mut self) {
-        self.0.store(false, Relaxed);
-    }
-}
-
-/// `bell` has it look at once.
-pub(super) fn open(own: SharedDirectory, intercom: Intercom, bell: Bell) -> std::io::Result<Open> {
-    let is_open = Arc::new(AtomicBool::new(true));
-    let open = Open(is_open.clone());
-    let mut desk = Desk {
-        own,
-        intercom,
-        standbys: BTreeMap::new(),
-        offers: BTreeSet::new(),
-        was_fenced: false,
-    };
-    spawn("desk", move || {
-        while is_open.load(Relaxed) {
-            // A standby that is not answered says so itself.
-            let _ = desk.look();
-            bell.wait(Some(Instant::now() + POLL));
-        }
-    })?;
+/// The desk closes when what this returns is dropped.
+pub(super) fn open(dirs: Dirs, intercom: Intercom) -> std::io::Result<PipeWriter> {
+    let (vigil, open) = Vigil::new(dirs.log.path().into(), dirs.snapshots.path().into())?;
+    let mut desk = Desk { dirs, intercom, standbys: BTreeMap::new(), offers: BTreeSet::new() };
+    // A standby that is not answered says so itself.
+    spawn("desk", || vigil.keep(move || desk.look().unwrap_or(Some(Instant::now() + POLL))))?;
     Ok(open)
 }
 
 struct Desk {
-    own: SharedDirectory,
+    dirs: Dirs,
     intercom: Intercom,
     /// The last report of each, and until when it holds.
     standbys: BTreeMap<u64, (Report, Instant)>,
     /// Those that are being verified.
     offers: BTreeSet<u64>,
-    was_fenced: bool,
 }
 
 impl Desk {
-    fn look(&mut self) -> Result<()> {
-        let (dirs, now) = (self.own.dirs.clone(), Instant::now());
-        let is_fenced = dirs.log.has(FileName::Fence)?;
-        if is_fenced != std::mem::replace(&mut self.was_fenced, is_fenced) {
-            // An idle loop would not notice.
-            self.intercom.call(|_| ())?;
+    /// Returns when to look again even if no file comes.
+    fn look(&mut self) -> Result<Option<Instant>> {
+        let (dirs, now) = (self.dirs.clone(), Instant::now());
+        if dirs.log.has(FileName::Fence)? {
+            self.intercom.give(Order::HeedFence)?;
         }
         if dirs.snapshots.has(FileName::RollRequest)? {
             self.intercom.call(|station| station.keeper.engine.request_roll())?;
@@ -76,20 +52,24 @@ impl Desk {
         let (names, known) = (dirs.snapshots.list()?, self.standbys.len());
         self.standbys.retain(|_, (_, until)| now < *until);
         self.offers.retain(|&number| names.contains(&FileName::Offer(number)));
-        let mut has_news = self.standbys.len() < known;
+        let (mut has_news, mut retry) = (self.standbys.len() < known, None);
         for name in names {
             match name {
-                FileName::Report(standby) => has_news |= self.take_report(standby, now)?,
+                FileName::Report(standby) if self.take_report(standby, now)? => has_news = true,
+                FileName::Report(_) => retry = Some(now + POLL),
                 FileName::Offer(number) if self.offers.insert(number) => self.take_offer(number)?,
                 _ => {}
             }
         }
-        if has_news { self.pass_on_reports() } else { Ok(()) }
+        if has_news {
+            self.pass_on_reports()?;
+        }
+        Ok(self.standbys.values().map(|&(_, until)| until).chain(retry).min())
     }
 
     /// Says whether there was a whole one. One that is being written is left for the next look.
     fn take_report(&mut self, standby: u64, now: Instant) -> Result<bool> {
-        let (snapshots, name) = (&self.own.dirs.snapshots, FileName::Report(standby));
+        let (snapshots, name) = (&self.dirs.snapshots, FileName::Report(standby));
         let Some(Ok(report)) = snapshots.read(name)?.map(|bytes| Report::decode(&bytes)) else {
             return Ok(false);
         };
@@ -100,7 +80,7 @@ impl Desk {
     }
 
     fn take_offer(&self, number: u64) -> Result<()> {
-        let snapshots = self.own.dirs.snapshots.clone();
+        let snapshots = self.dirs.snapshots.clone();
         let adopted = self.intercom.call(move |station| {
             let engine = &mut station.keeper.engine;
             Incoming::offered(&snapshots, engine.log().identity(), number)

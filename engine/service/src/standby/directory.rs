@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use treering_format::Malformed;
 use treering_format::names::FileName;
 use treering_format::standby::{Description, Fence, Lookup, Message, Packed, Parcel, Report};
-use treering_store::log::disk::{Access, Bell};
+use treering_store::log::disk::Access;
 use treering_store::log::{Entry, Error as LogError, Platform, Position, Reader, Scanner, Tailer};
 use treering_store::snapshot::{self, Incoming};
 use treering_store::{Dirs, Options};
@@ -29,17 +29,11 @@ const ANSWER_POLL: Duration = Duration::from_millis(5);
 pub(super) struct SharedDirectory {
     pub dirs: Dirs,
     platform: Platform,
-    /// Wakes the desk, if that is in this process.
-    desk: Option<Bell>,
 }
 
 impl SharedDirectory {
     pub fn new(dir: &Path, options: &Options) -> Self {
-        Self { dirs: options.dirs(dir), platform: options.log.platform.clone(), desk: None }
-    }
-
-    pub fn with_desk(self, desk: Bell) -> Self {
-        Self { desk: Some(desk), ..self }
+        Self { dirs: options.dirs(dir), platform: options.log.platform.clone() }
     }
 
     /// A random number that is not 0.
@@ -117,7 +111,6 @@ impl SharedDirectory {
     /// Waits for its server to remove the file `name`, which asks it to do `what`.
     fn await_answer(&self, name: FileName, what: &'static str, patience: Duration) -> Result<()> {
         let (snapshots, deadline) = (&self.dirs.snapshots, Instant::now() + patience);
-        self.desk.as_ref().inspect(|desk| desk.ring());
         while snapshots.has(name)? {
             if Instant::now() > deadline {
                 snapshots.remove(name)?;

@@ -114,9 +114,7 @@ impl<'a> Follower<'a> {
     pub fn catch_up(mut self) -> Result<()> {
         let found = self.source.describe()?;
         self.approach(&found)?;
-        self.fetch(Extent::Committed, |parcel| {
-            parcel.is_all && parcel.first + parcel.entries.len() as u64 > found.sealed
-        })
+        self.fetch(Extent::Committed, |parcel| parcel.is_all && parcel.end() > found.sealed)
     }
 
     /// Makes sure that the copy is the beginning of what an active has.
@@ -228,7 +226,7 @@ impl<'a> Follower<'a> {
             if !self.takes_members && parcel.entries.iter().any(|entry| entry.kind != 0) {
                 return Err(StandbyError::Member);
             }
-            next += parcel.entries.len() as u64;
+            next = parcel.end();
             self.last = Some(next - 1);
             self.sent = parcel.entries.last().map(|entry| Lookup::of(entry.data)).or(self.sent);
             let is_last = is_last(&parcel);

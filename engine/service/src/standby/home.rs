@@ -7,7 +7,7 @@ use treering_store::log::{Error as LogError, Identity, Scanner};
 use treering_store::offline::{Restored, Source as Files, backup};
 use treering_store::snapshot::{self, Incoming};
 use treering_store::tree::Keeper;
-use treering_store::{Options, Result};
+use treering_store::{Dirs, Options, Result};
 
 use super::directory::SharedDirectory;
 use crate::{Config, Place};
@@ -16,11 +16,16 @@ use crate::{Config, Place};
 const ASIDE: &str = "aside";
 
 pub(super) struct Home {
-    config: Config,
+    pub config: Config,
     dir: Directory,
     pub own: SharedDirectory,
     is_damaged: bool,
     _lock: Lock,
+}
+
+/// Whether there is any segment or snapshot.
+pub(crate) fn has_files(dirs: &Dirs) -> Result<bool> {
+    Ok(!Scanner::segments(&dirs.log)?.is_empty() || !snapshot::list(&dirs.snapshots)?.is_empty())
 }
 
 impl Home {
@@ -38,15 +43,9 @@ impl Home {
         options
     }
 
-    pub fn has_files(&self) -> Result<bool> {
-        let dirs = &self.own.dirs;
-        Ok(!Scanner::segments(&dirs.log)?.is_empty()
-            || !snapshot::list(&dirs.snapshots)?.is_empty())
-    }
-
     /// Opens its store to follow, if it has one. A copy that is damaged has none.
     pub fn open(&mut self) -> Result<Option<Keeper>> {
-        if !self.has_files()? {
+        if !has_files(&self.own.dirs)? {
             return Ok(None);
         }
         match Keeper::open(&self.config.data_dir, self.options(), self.config.timing.clone()) {
@@ -89,7 +88,7 @@ impl Home {
             matches!(self.own.fence()?, Some(Fence::Standby { .. })) && !self.is_damaged;
         if is_merely_old {
             dirs.remove_data()?;
-        } else if self.has_files()? {
+        } else if has_files(&self.own.dirs)? {
             dirs.beside(platform, ASIDE).remove_data()?;
             dirs.set_aside(platform, ASIDE)?;
             let aside = self.dir.path().join(ASIDE);
@@ -106,7 +105,7 @@ impl Home {
         let malformed =
             |cause| LogError::malformed(&self.dir.path_of(FileName::Promotion), 0, cause);
         let record = record.transpose().map_err(malformed)?;
-        if record.is_some() && (self.own.fence()?.is_some() || !self.has_files()?) {
+        if record.is_some() && (self.own.fence()?.is_some() || !has_files(&self.own.dirs)?) {
             self.forget_promotion()?;
             return Ok(None);
         }

@@ -9,8 +9,8 @@
 //! | `source`, `directory`, `remote`, `routes` | what is asked of a store: of its files, or over HTTP of the server that asks its files |
 //! | `follower` | checks a source, and fetches its snapshot and entries |
 //! | `home` | the server's own data directory |
-//! | `duty`, `pair`, `promotion` | what the loop does as the active, as a standby, and in between |
-//! | `clerk`, `desk` | checkpoints and reports: the standby's side, and the active's |
+//! | `duty`, `seat`, `pair`, `promotion` | what the loop does as the active, as a standby, and in between |
+//! | `clerk`, `desk`, `vigil` | checkpoints and reports: the standby's side, the active's, and what wakes that |
 //! | `commands` | `promote`, `demote` and `checkpoint` |
 //! | `backup` | a copy that keeps its past, and holds no tree |
 
@@ -28,18 +28,16 @@ mod pair;
 mod promotion;
 mod remote;
 mod routes;
+mod seat;
 mod source;
+mod vigil;
 
 pub use backup::{BackedUp, BackupError, Keep, back_up};
 pub use commands::{Checkpointed, checkpoint, demote, promote};
 pub(crate) use duty::Duty;
 pub use error::StandbyError;
+pub(crate) use home::has_files;
 pub(crate) use lag::Lag;
 pub(crate) use routes::for_readers;
 
 type Result<T, E = StandbyError> = std::result::Result<T, E>;
-
-/// Starts a thread that ends by itself once the loop has.
-fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
-    std::thread::Builder::new().name(format!("treering-{name}")).spawn(work).map(drop)
-}

@@ -1,4 +1,4 @@
-//! How a standby becomes the active.
+//! How a standby becomes the active, and a standby again.
 //!
 //! 1. Its own fence records a claim, so that it can go on after a crash.
 //! 2. The follower raises the source's fence with that claim, and then delivers the rest of its log.
@@ -8,9 +8,9 @@
 use std::time::{Duration, Instant};
 
 use super::StandbyError;
-use super::duty::{Duty, open_as_active};
 use super::follower::Bid;
 use super::pair::Pair;
+use super::seat::Seat;
 use super::source::PATIENCE;
 use crate::client::Service;
 use crate::intercom::Outcome;
@@ -46,55 +46,49 @@ impl Pair {
         let outcome = outcome.map_err(|error| error.to_string());
         outcomes.into_iter().for_each(|asker| _ = asker.send(outcome.clone()));
     }
-}
 
-impl Duty {
-    pub(super) fn begin_promotion(&mut self, is_forced: bool, outcome: Outcome) -> Result<()> {
-        let Some(pair) = self.pair.as_mut().filter(|pair| pair.deliveries.is_some()) else {
-            // It may have been fenced a moment ago, and must not say that it is active then.
-            if let Some(station) = &mut self.station
-                && let Err(error) = station.keeper.engine.heed_fence(true, station.instant())
-            {
-                self.reopen_if_fenced(error.into())?;
-                return self.begin_promotion(is_forced, outcome);
-            }
+    pub fn begin_promotion(
+        &mut self,
+        seat: &mut Seat,
+        is_forced: bool,
+        outcome: Outcome,
+    ) -> Result<()> {
+        // It may have been fenced a moment ago, and must not say that it is active then.
+        seat.heed_fence().or_else(|error| self.follow_if_fenced(seat, error))?;
+        if !self.is_following() {
             let _ = outcome.send(Ok("it is the active already".into()));
             return Ok(());
-        };
+        }
         if let Some(promoting) =
-            pair.promoting.as_mut().filter(|begun| begun.is_forced >= is_forced)
+            self.promoting.as_mut().filter(|begun| begun.is_forced >= is_forced)
         {
             promoting.outcomes.push(outcome);
             return Ok(());
         }
-        self.station.as_mut().map(Station::drain).transpose()?;
-        let claim = pair.home.claim()?.unwrap_or_else(|| pair.home.own.draw_number());
-        let mut outcomes = pair.promoting.take().map_or(Vec::new(), |unforced| unforced.outcomes);
+        seat.drain()?;
+        let claim = self.home.claim()?.unwrap_or_else(|| self.home.own.draw_number());
+        let mut outcomes = self.promoting.take().map_or(Vec::new(), |unforced| unforced.outcomes);
         outcomes.push(outcome);
-        pair.promoting = Some(Promoting { claim, is_forced, heard_at: Instant::now(), outcomes });
-        let bid =
-            Bid { claim, is_forced, was_active: pair.home.promotion_over(&pair.place)?.is_some() };
-        pair.send_follower(self.station.as_ref(), move |follower| follower.take_over(bid))
+        self.promoting = Some(Promoting { claim, is_forced, heard_at: Instant::now(), outcomes });
+        let was_active = self.home.promotion_over(&self.place)?.is_some();
+        let bid = Bid { claim, is_forced, was_active };
+        self.send_follower(seat, move |follower| follower.take_over(bid))
     }
 
     /// Returns when to check again.
-    pub(super) fn check_on_promotion(&mut self, now: Instant) -> Result<Option<Instant>> {
-        let promoting = self.pair.as_ref().and_then(|pair| pair.promoting.as_ref());
-        let deadline = promoting.map(|promoting| promoting.heard_at + SILENCE);
+    pub fn check_on_promotion(&mut self, seat: &mut Seat, now: Instant) -> Result<Option<Instant>> {
+        let deadline = self.promoting.as_ref().map(|promoting| promoting.heard_at + SILENCE);
         if deadline.is_some_and(|deadline| deadline <= now) {
-            self.fail_promotion(StandbyError::Unanswered("answer"))?;
+            self.fail_promotion(seat, StandbyError::Unanswered("answer"))?;
         }
         Ok(deadline)
     }
 
-    pub(super) fn finish_promotion(&mut self, has_claimed: bool) -> Result<()> {
-        let (Some(pair), Some(station)) = (&mut self.pair, &mut self.station) else {
-            return Ok(());
-        };
+    pub fn finish_promotion(&mut self, station: &mut Station, has_claimed: bool) -> Result<()> {
         station.drain()?;
-        pair.home.record_promotion(&pair.place, true)?;
+        self.home.record_promotion(&self.place, true)?;
         if has_claimed {
-            pair.home.lift_fence()?;
+            self.home.lift_fence()?;
         }
         let (now, taken) = (station.now(), station.keeper.tree().zxid());
         station.keeper.engine.heed_fence(true, now.instant)?;
@@ -107,30 +101,27 @@ impl Duty {
         Ok(())
     }
 
-    pub(super) fn fail_promotion(&mut self, cause: StandbyError) -> Result<()> {
-        let Some(pair) = &mut self.pair else { return Ok(()) };
-        self.station.as_mut().map(Station::drain).transpose()?;
-        let zxid = self.station.as_ref().map(|station| station.keeper.tree().zxid());
-        let is_forced = pair.promoting.as_ref().is_some_and(|promoting| promoting.is_forced);
+    pub fn fail_promotion(&mut self, seat: &mut Seat, cause: StandbyError) -> Result<()> {
+        seat.drain()?;
+        let zxid = seat.station.as_ref().map(|station| station.keeper.tree().zxid());
+        let is_forced = self.promoting.as_ref().is_some_and(|promoting| promoting.is_forced);
         if zxid.is_some() && is_forced && cause.yields_to_force() {
-            tracing::warn!("promoting by force, without {}: {cause}", pair.place);
-            return self.force_promotion();
+            tracing::warn!("promoting by force, without {}: {cause}", self.place);
+            return self.force_promotion(seat);
         }
-        let (from, lag) = (pair.place.clone(), pair.lag.since_level(Instant::now()));
-        let error = StandbyError::NotPromoted { from, cause: cause.into(), zxid, lag };
-        pair.end_promotion(Err(error));
-        pair.follow(self.station.as_ref())
+        let (from, lag) = (self.place.clone(), self.lag.since_level(Instant::now()));
+        self.end_promotion(Err(StandbyError::NotPromoted { from, cause: cause.into(), zxid, lag }));
+        self.follow(seat)
     }
 
     /// Clients may have seen writes that it lacks, so it starts a new history, as a restore does.
-    fn force_promotion(&mut self) -> Result<()> {
-        let Some(pair) = &mut self.pair else { return Ok(()) };
-        self.station = None;
-        pair.home.record_promotion(&pair.place, true)?;
-        let restored = pair.home.break_away().map_err(Error::Forced)?;
+    fn force_promotion(&mut self, seat: &mut Seat) -> Result<()> {
+        seat.station = None;
+        self.home.record_promotion(&self.place, true)?;
+        let restored = self.home.break_away().map_err(Error::Forced)?;
         let (until, sessions) = (restored.until, restored.sessions);
         drop(restored);
-        self.take_up(Some(open_as_active(&self.config)?));
+        seat.open_as_active(&self.home.config)?;
         self.announce(format!(
             "it is the active of a new history. Any write after zxid {until:#x} is lost, and {sessions} sessions were ended"
         ));
@@ -138,8 +129,24 @@ impl Duty {
     }
 
     fn announce(&mut self, outcome: String) {
-        let Some(pair) = &mut self.pair else { return };
-        pair.deliveries = None;
-        pair.end_promotion(Ok(outcome));
+        self.deliveries = None;
+        self.end_promotion(Ok(outcome));
+    }
+
+    /// Finishes the writes that have begun, calls off any promotion, and follows.
+    pub fn demote(&mut self, seat: &mut Seat) -> Result<String> {
+        seat.step_down(Service::Standby).or_else(|error| self.follow_if_fenced(seat, error))?;
+        if !self.is_following() || self.promoting.is_some() {
+            self.end_promotion(Err(StandbyError::CalledOff));
+            if !self.is_following()
+                && let Err(error) = self.home.record_promotion(&self.place, false)
+            {
+                // A full disk is a reason to step down, and a fence does not need the record.
+                tracing::warn!("a restart will undo this demotion: {error}");
+            }
+            seat.drain()?;
+            self.follow(seat)?;
+        }
+        Ok(format!("it is a standby of {}", self.place))
     }
 }

@@ -14,6 +14,7 @@ use treering_log::disk::Directory;
 
 pub use file::Snapshot;
 pub use incoming::Incoming;
+pub use schedule::retry_pause;
 pub use snapshotter::Checkpoint;
 pub(crate) use snapshotter::Snapshotter;
 pub(crate) use writer::write_whole;

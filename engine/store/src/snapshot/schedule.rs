@@ -22,7 +22,8 @@ pub(crate) struct Schedule {
     /// Each trigger is lowered by this many 256ths, so that members do not all snapshot at once.
     jitter: u64,
     requested: bool,
-    retry: Option<(Instant, Duration)>,
+    /// When to try again, and how many tries in a row have failed.
+    retry: Option<(Instant, u32)>,
 }
 
 impl Schedule {
@@ -104,10 +105,15 @@ impl Schedule {
 
     /// Returns how long it will be until the next try.
     pub fn failed(&mut self, now: Instant) -> Duration {
-        let delay = self.retry.map_or(FIRST_RETRY, |(_, delay)| LONGEST_RETRY.min(2 * delay));
-        self.retry = Some((now + delay, delay));
-        delay
+        let failures = self.retry.map_or(1, |(_, failures)| failures.saturating_add(1));
+        self.retry = Some((now + retry_pause(failures), failures));
+        retry_pause(failures)
     }
+}
+
+/// How long to wait after so many tries at a snapshot have failed in a row: 0.5 s, doubling up to 30 s.
+pub fn retry_pause(failures: u32) -> Duration {
+    LONGEST_RETRY.min(FIRST_RETRY * 2_u32.saturating_pow(failures.saturating_sub(1)))
 }
 
 fn draw_jitter(options: &Options) -> u64 {

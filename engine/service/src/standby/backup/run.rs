@@ -15,6 +15,7 @@ use treering_store::offline::backup::Part;
 use super::open_part::OpenPart;
 use super::vault::Vault;
 use super::{BackedUp, BackupError, Result, retention};
+use crate::complaints::Complaints;
 use crate::standby::directory::SharedDirectory;
 use crate::standby::follower::{Delivery, Follower};
 use crate::standby::source::{Extent, PATIENCE, Source};
@@ -29,7 +30,7 @@ const ATTEMPTS: usize = 4;
 const VOUCHER_PATIENCE: Duration = Duration::from_millis(500);
 /// How often a source that is followed is asked for its snapshots.
 const CHORE_INTERVAL: Duration = Duration::from_secs(2);
-/// How often the same trouble is spoken of, a failed snapshot is tried again, and the past expires.
+/// How often a failed snapshot is tried again, and the past expires.
 const SLOW_INTERVAL: Duration = Duration::from_secs(60);
 
 static NEVER: AtomicBool = AtomicBool::new(false);
@@ -89,7 +90,7 @@ impl<'a> Run<'a> {
 
     pub fn follow(mut self, from: &Place, is_stopped: &'a AtomicBool) -> Result<BackedUp> {
         self.is_stopped = is_stopped;
-        let mut complaint: Option<(String, Instant)> = None;
+        let mut complaints = Complaints::default();
         while !is_stopped.load(Relaxed) {
             let followed = self.approach().and_then(|_| {
                 let next = self.open()?.last + 1;
@@ -97,7 +98,7 @@ impl<'a> Run<'a> {
                 self.fetch(Extent::Committed, |_| {
                     if !std::mem::replace(&mut is_announced, true) {
                         tracing::info!("following {from} from entry {next}");
-                        complaint = None;
+                        complaints.forget();
                     }
                     false
                 })
@@ -105,14 +106,7 @@ impl<'a> Run<'a> {
             match followed {
                 Err(error) if error.is_final() => return Err(error),
                 Err(error) if !is_stopped.load(Relaxed) => {
-                    let text = error.to_string();
-                    let is_known = |(last, at): &(String, Instant)| {
-                        *last == text && at.elapsed() < SLOW_INTERVAL
-                    };
-                    if !complaint.as_ref().is_some_and(is_known) {
-                        tracing::warn!("waiting for {from}: {text}");
-                        complaint = Some((text, Instant::now()));
-                    }
+                    complaints.make(format!("waiting for {from}: {error}"), Instant::now());
                     self.wait();
                 }
                 _ => {}
@@ -135,13 +129,13 @@ impl<'a> Run<'a> {
         // The last writes are acknowledged before the log says that they are committed.
         let (next, mut end) = (self.open()?.last + 1, 0);
         self.follower(|_| Ok(()))?.fetch(Extent::Recovered, |parcel| {
-            end = end_of(parcel);
+            end = parcel.end();
             parcel.is_all
         })?;
         if end > next {
             let deadline = Instant::now() + if is_member { PATIENCE } else { VOUCHER_PATIENCE };
             self.fetch(Extent::Committed, |parcel| {
-                end_of(parcel) >= end || (parcel.is_all && Instant::now() > deadline)
+                parcel.end() >= end || (parcel.is_all && Instant::now() > deadline)
             })?;
         }
         let next = self.open()?.last + 1;
@@ -150,7 +144,7 @@ impl<'a> Run<'a> {
         } else if end > next {
             // A restart keeps them, and so does a standby that has yet to take over.
             self.describe()?;
-            self.fetch(Extent::Recovered, |parcel| parcel.is_all || end_of(parcel) >= end)?;
+            self.fetch(Extent::Recovered, |parcel| parcel.is_all || parcel.end() >= end)?;
         }
         Ok(())
     }
@@ -336,9 +330,4 @@ impl<'a> Run<'a> {
 
 fn heed(is_stopped: &AtomicBool) -> Result<(), StandbyError> {
     if is_stopped.load(Relaxed) { Err(StandbyError::Stopping) } else { Ok(()) }
-}
-
-/// The index after the parcel's last entry.
-fn end_of(parcel: &Parcel<'_>) -> u64 {
-    parcel.first + parcel.entries.len() as u64
 }
