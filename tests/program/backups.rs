@@ -11,8 +11,8 @@ use serde_json::Value;
 use crate::client::*;
 use crate::crashes::{BUSY, Load};
 use crate::ensemble::{Ensemble, next, spare_port};
-use crate::harness::{Home, Server, eventually, treering};
-use crate::tools::{assert_says, contents, flip_a_bit};
+use crate::harness::{Home, Server, assert_says, eventually, treering};
+use crate::tools_rig::{contents, flip_a_bit};
 
 const BACK_UP: &str = "backup --from data --out backup";
 /// It snapshots all the time, and purges nothing.

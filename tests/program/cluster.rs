@@ -9,10 +9,10 @@ use serde_json::json;
 use crate::client::*;
 use crate::crashes::{BUSY, Load};
 use crate::ensemble::{Ensemble, next, spare_port};
-use crate::harness::{Home, Server, eventually, treering};
+use crate::harness::{Home, Server, assert_says, eventually, treering};
 use crate::migrating::{LOGS, PASSWORD, SESSION, zookeeper};
 use crate::security::Authority;
-use crate::tools::{assert_says, flip_a_bit};
+use crate::tools_rig::flip_a_bit;
 
 fn roles(home: &Home) -> Vec<String> {
     let status = home.run(&["status", "--config", "zoo.cfg", "--format", "json"]).out;

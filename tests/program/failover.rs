@@ -4,8 +4,10 @@ use std::thread;
 
 use rustix::process::Signal;
 
-use crate::failover_rig::{Coordinator, Fault, LONG, SHORT, Stage, run};
-use crate::harness::{Home, eventually, treering};
+use crate::coordinator::Coordinator;
+use crate::failover_rig::{LONG, SHORT, Stage};
+use crate::harness::{Home, eventually, run, treering};
+use crate::proxy::Fault;
 
 type Story = fn(&Coordinator);
 

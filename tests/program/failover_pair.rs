@@ -10,11 +10,11 @@ use std::time::{Duration, Instant};
 use rustix::process::Signal;
 use zookeeper_client::Client;
 
-use crate::failover_rig::{
-    Coordinator, Fault, Process, Proxy, free_address, mode_of, run, status_of,
-};
-use crate::harness::{Home, eventually, treering};
+use crate::coordinator::{Coordinator, free_address, mode_of};
+use crate::failover_rig::status_of;
+use crate::harness::{Home, Process, eventually, run, treering};
 use crate::protocol::OPEN;
+use crate::proxy::{Fault, Proxy};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_treering");
 const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/failover");

@@ -1,17 +1,20 @@
 //! Runs the binary.
 
+#[path = "../patience.rs"]
+mod patience;
+
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Lines, Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::time::{Duration, Instant};
+use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
 use tempfile::TempDir;
 
-/// How long a test waits for something that should come at once.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub use patience::{PATIENCE, eventually};
+
 /// The values of `log.io`.
 pub const IO_PATHS: [&str; 3] = ["auto", "plain", "buffered"];
 
@@ -49,21 +52,35 @@ impl Home {
 
     /// Runs a command that ends by itself, in this directory.
     pub fn run(&self, arguments: &[&str]) -> Run {
-        let output = treering().args(arguments).current_dir(&self.dir).output().unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Run { code: output.status.code(), out: text(output.stdout), err: text(output.stderr) }
+        run(treering().args(arguments).current_dir(&self.dir), b"")
+    }
+
+    /// Runs a command that must succeed, and gives its lines of JSON.
+    #[track_caller]
+    pub fn json(&self, command: &str) -> Vec<Value> {
+        let run = self.run(&command.split(' ').chain(["--format", "json"]).collect::<Vec<_>>());
+        assert_eq!(run.code, Some(0), "{command}: {run:?}");
+        json_lines(&run.out)
+    }
+
+    /// One field of each of those lines.
+    #[track_caller]
+    pub fn column(&self, command: &str, key: &str) -> Value {
+        self.json(command).iter().map(|line| line[key].clone()).collect()
+    }
+
+    /// Runs a command that must end with `code`, and gives all that it said.
+    #[track_caller]
+    pub fn expect(&self, code: i32, command: &str) -> String {
+        let run = self.run(&command.split(' ').collect::<Vec<_>>());
+        assert_eq!(run.code, Some(code), "{command}: {run:?}");
+        run.out + &run.err
     }
 
     /// Does something to the files, as an operator would.
     pub fn shell(&self, script: &str) {
-        assert!(
-            Command::new("sh")
-                .args(["-c", script])
-                .current_dir(&self.dir)
-                .status()
-                .unwrap()
-                .success()
-        );
+        let run = run(Command::new("sh").args(["-c", script]).current_dir(&self.dir), b"");
+        assert_eq!(run.code, Some(0), "{script}: {run:?}");
     }
 
     /// The files of `log` or `snapshots` that hold data, oldest first.
@@ -85,9 +102,70 @@ pub struct Run {
     pub err: String,
 }
 
+/// Runs a command that ends by itself, with `input`.
+pub fn run(command: &mut Command, input: &[u8]) -> Run {
+    let command = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    let _ = child.stdin.take().unwrap().write_all(input);
+    let output = child.wait_with_output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Run { code: output.status.code(), out: text(output.stdout), err: text(output.stderr) }
+}
+
+pub fn json_lines(text: &str) -> Vec<Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[track_caller]
+pub fn assert_says(said: &str, phrases: &[&str]) {
+    phrases.iter().for_each(|phrase| assert!(said.contains(phrase), "no {phrase:?} in:\n{said}"));
+}
+
+/// Is killed when it is dropped.
+pub struct Process(pub Child);
+
+impl Process {
+    pub fn spawn(command: &mut Command) -> Self {
+        Self(command.spawn().unwrap())
+    }
+
+    /// Its output is appended to `messages` in `dir`.
+    pub fn start(command: &mut Command, dir: &Path) -> Self {
+        let messages =
+            File::options().create(true).append(true).open(dir.join("messages")).unwrap();
+        let command = command.current_dir(dir).stdin(Stdio::null());
+        Self::spawn(command.stdout(messages.try_clone().unwrap()).stderr(messages))
+    }
+
+    /// What it prints, if that was piped.
+    pub fn lines(&mut self) -> Lines<BufReader<ChildStdout>> {
+        BufReader::new(self.0.stdout.take().unwrap()).lines()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.0), signal).unwrap();
+    }
+
+    pub fn kill(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+
+    #[track_caller]
+    pub fn exit_code(&mut self) -> Option<i32> {
+        eventually("it exits", || self.0.try_wait().unwrap().is_some());
+        self.0.wait().unwrap().code()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
 /// Is killed when it is dropped.
 pub struct Server {
-    child: Child,
+    process: Process,
     pub address: String,
     /// The last that it names, which is the one for TLS if there is one.
     pub secure_address: String,
@@ -102,9 +180,9 @@ impl Server {
             .current_dir(dir)
             .stdout(Stdio::piped())
             .stderr(File::create(&messages).unwrap());
-        let mut child = command.spawn().unwrap();
+        let mut process = Process::spawn(command);
         let mut lines: Vec<String> = Vec::new();
-        for line in BufReader::new(child.stdout.take().unwrap()).lines() {
+        for line in process.lines() {
             lines.push(line.unwrap());
             if lines.last().is_some_and(|line| line.starts_with("  connect ")) {
                 break;
@@ -114,7 +192,8 @@ impl Server {
         let addresses: Vec<_> = words.filter(|word| word.contains(':')).map(String::from).collect();
         let [address, secure_address] = [addresses.first(), addresses.last()]
             .map(|address| address.cloned().unwrap_or_default());
-        let server = Self { child, address, secure_address, greeting: lines.join("\n"), messages };
+        let server =
+            Self { process, address, secure_address, greeting: lines.join("\n"), messages };
         assert!(!lines.is_empty(), "it did not start: {}", server.messages());
         server
     }
@@ -150,41 +229,26 @@ impl Server {
 
     /// The most memory that it has had.
     pub fn peak_megabytes(&self) -> u64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.0.id())).unwrap();
         let kilobytes =
             status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
         kilobytes.unwrap().trim().parse::<u64>().unwrap() * 1024 / 1_000_000
     }
 
     pub fn pid(&self) -> Pid {
-        Pid::from_child(&self.child)
+        Pid::from_child(&self.process.0)
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill_process(self.pid(), signal).unwrap();
+        self.process.signal(signal);
     }
 
     pub fn wait(&mut self) -> ExitStatus {
-        self.child.wait().unwrap()
+        self.process.0.wait().unwrap()
     }
 
     pub fn stop(mut self) {
         self.signal(Signal::TERM);
         assert!(self.wait().success(), "{}", self.messages());
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.child.kill().and_then(|()| self.child.wait());
-    }
-}
-
-#[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
-    while !holds() {
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(5));
     }
 }

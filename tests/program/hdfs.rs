@@ -6,8 +6,8 @@ use serde_json::json;
 
 use crate::forge::hdfs::*;
 use crate::forge::{fields, time_of};
-use crate::harness::Home;
-use crate::tools::{Follower, assert_says, flip_a_bit};
+use crate::harness::{Home, assert_says};
+use crate::tools_rig::{Follower, flip_a_bit, overwrite};
 
 const FINISHED: &str = "current/edits_0000000000000000001-0000000000000000006";
 const IN_PROGRESS: &str = "current/edits_inprogress_0000000000000000007";
@@ -141,9 +141,7 @@ fn dump_follows_a_name_node_across_a_roll() {
     (1..=9).for_each(|txid| assert_eq!(follower.next()["txid"], txid));
 
     let (old, finished) = (home.dir.path().join(IN_PROGRESS), "current/edits_7-10");
-    let file = fs::File::options().write(true).open(&old).unwrap();
-    let written = file.metadata().unwrap().len() - 4096;
-    std::os::unix::fs::FileExt::write_all_at(&file, &record(10, end()), written).unwrap();
+    overwrite(&old, old.metadata().unwrap().len() as usize - 4096, &record(10, end()));
     fs::rename(old, home.dir.path().join(finished)).unwrap();
     home.write("current/edits_inprogress_11", in_progress(11, [start()]));
     (10..=11).for_each(|txid| assert_eq!(follower.next()["txid"], txid));

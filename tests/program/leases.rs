@@ -1,15 +1,14 @@
 //! Leases through ordinary requests, `treering lease`, and the offline tools.
 
 use std::fs;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::client::*;
 use crate::ensemble::{Ensemble, next};
-use crate::harness::{Home, Server, eventually, treering};
-use crate::tools::assert_says;
+use crate::harness::{Home, Process, Server, assert_says, eventually, json_lines, treering};
 
 const NODE_EXISTS: i32 = -110;
 const BAD_ARGUMENTS: i32 = -8;
@@ -51,20 +50,17 @@ fn expect(code: i32, mut command: Command) -> String {
 
 /// A `lease run` whose command would go on for a minute, in a shell and a child of that.
 struct Running {
-    runner: Child,
+    runner: Process,
     sleeper: String,
 }
 
 impl Running {
     fn start(home: &Home, servers: &str, soft: &str) -> Self {
         let script = "trap 'echo > asked' TERM; (trap '' TERM; exec sleep 60) & echo $! > new; mv new pid; wait; wait";
-        let runner = treering()
-            .args(["lease", "run", "/job", "-s", servers, "--soft", soft, "--wait", "30s"])
-            .args(["--", "sh", "-c", script])
-            .current_dir(&home.dir)
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
+        let mut runner = treering();
+        runner.args(["lease", "run", "/job", "-s", servers, "--soft", soft, "--wait", "30s"]);
+        runner.args(["--", "sh", "-c", script]).current_dir(&home.dir).stderr(Stdio::piped());
+        let runner = Process::spawn(&mut runner);
         let file = home.dir.path().join("pid");
         eventually("the command runs", || file.exists());
         let sleeper = fs::read_to_string(&file).unwrap().trim().into();
@@ -76,22 +72,12 @@ impl Running {
         fs::read(format!("/proc/{}/cmdline", self.sleeper)).is_ok_and(|line| !line.is_empty())
     }
 
-    fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.runner), signal).unwrap();
-    }
-
     #[track_caller]
     fn expect_lost(mut self, why: &str) {
-        let said = std::io::read_to_string(self.runner.stderr.take().unwrap()).unwrap();
-        assert_eq!(self.runner.wait().unwrap().code(), Some(75), "{said}");
+        let said = std::io::read_to_string(self.runner.0.stderr.take().unwrap()).unwrap();
+        assert_eq!(self.runner.exit_code(), Some(75), "{said}");
         assert_says(&said, &[why, "the command was stopped"]);
         eventually("the command is gone", || !self.is_at_work());
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.runner.kill().and_then(|()| self.runner.wait());
     }
 }
 
@@ -135,8 +121,7 @@ fn holders_are_listed_in_pages_that_a_client_accepts() {
 
     assert!(first.body.len() < 1 << 20);
     assert!(first.body.ends_with(format!("more={}/{}", node("after"), names[4095]).as_bytes()));
-    let lines =
-        crate::tools::json_lines(&expect(0, lease(&server, "cy", "list --holders --format json")));
+    let lines = json_lines(&expect(0, lease(&server, "cy", "list --holders --format json")));
     assert!(lines.iter().map(|line| &line["holder"]).eq(&names));
 }
 
@@ -183,7 +168,7 @@ fn the_command_acquires_renews_reassigns_releases_and_lists() {
     let server = home.serve();
     let run = |code, name, arguments| expect(code, lease(&server, name, arguments));
     let paths = || -> Vec<String> {
-        let lines = crate::tools::json_lines(&run(0, "cy", "list --format json"));
+        let lines = json_lines(&run(0, "cy", "list --format json"));
         lines
             .iter()
             .map(|line| format!("{} {}", line["path"], line["holder"]).replace('"', ""))
@@ -229,7 +214,7 @@ fn a_command_is_gone_before_its_lease_is_whatever_befalls_the_runner() {
     for signal in [Signal::KILL, Signal::STOP] {
         let running = Running::start(&home, &server.address, "3s");
         assert!(running.is_at_work());
-        running.signal(signal);
+        running.runner.signal(signal);
         eventually("bob takes over", || bob.call(create(&node("path/bob/job"), "", 0)).error == 0);
         assert!(!running.is_at_work(), "{signal:?}");
         bob.must(delete(&node("path/bob/job")));

@@ -1,15 +1,14 @@
 //! ZooKeeper's files: reading them, `import`, `export`, and serving where ZooKeeper ran.
 
 use std::fs;
-use std::os::unix::fs::FileExt;
 
 use serde_json::{Value, json};
 
 use crate::client::{self, Client, SEQUENTIAL, Session};
 use crate::forge::time_of;
 use crate::forge::zookeeper::*;
-use crate::harness::Home;
-use crate::tools::{Follower, assert_says, flip_a_bit};
+use crate::harness::{Home, assert_says};
+use crate::tools_rig::{Follower, flip_a_bit, overwrite};
 
 pub const SESSION: u64 = 0x0100_0015_e8a9_0000;
 /// What Java derives from that id.
@@ -314,9 +313,9 @@ fn dump_follows_zookeeper_into_its_next_log() {
     let mut follower = Follower::new(&home.data);
     while follower.next()["zxid"] != 12 {}
 
-    let file = fs::File::options().write(true).open(home.dir.path().join(LOGS[1])).unwrap();
-    let written = file.metadata().unwrap().len() - 4096;
-    file.write_all_at(&record(13, SESSION, delete("/leaf")), written).unwrap();
+    let file = home.dir.path().join(LOGS[1]);
+    let written = file.metadata().unwrap().len() as usize - 4096;
+    overwrite(&file, written, &record(13, SESSION, delete("/leaf")));
     assert_eq!(follower.next()["path"], "/leaf");
     home.write("data/version-2/log.e", log(14, SESSION, [delete("/grove")]));
     assert_eq!(follower.next()["path"], "/grove");

@@ -6,8 +6,8 @@ use std::path::Path;
 use serde_json::json;
 
 use crate::client::*;
-use crate::harness::{Home, Server, treering};
-use crate::tools::{assert_says, contents, flip_a_bit, small_grove};
+use crate::harness::{Home, Server, assert_says, treering};
+use crate::tools_rig::{contents, flip_a_bit, small_grove};
 
 fn serve(home: &Home, dir: &str) -> Server {
     let arguments = ["serve", "--data-dir", dir, "--listen", "127.0.0.1:0"];

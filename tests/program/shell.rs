@@ -1,14 +1,14 @@
 //! The client in the binary.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Read};
+use std::io::Read;
 use std::process::Stdio;
 
 use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
 use serde_json::{Value, json};
 
-use crate::failover_rig::{Coordinator, free_address, run};
-use crate::harness::{Home, PATIENCE, treering};
+use crate::coordinator::{Coordinator, free_address};
+use crate::harness::{Home, PATIENCE, Process, run, treering};
 use crate::protocol::OPEN;
 
 #[test]
@@ -133,9 +133,8 @@ fn a_watch_reports_each_change_and_owns_up_to_a_gap() {
 
 fn watching(mut server: Coordinator) {
     let mut watch = server.client(&["watch", "-r", "/w", "--data", "--count", "4"]);
-    let mut watch =
-        watch.args(["--session-timeout", "60s"]).stdout(Stdio::piped()).spawn().unwrap();
-    let mut lines = BufReader::new(watch.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let mut watch = Process::spawn(watch.args(["--session-timeout", "60s"]).stdout(Stdio::piped()));
+    let mut lines = watch.lines().map(Result::unwrap);
     let mut expect = |words: &str| {
         assert_eq!(lines.next().unwrap().split_whitespace().collect::<Vec<_>>().join(" "), words)
     };
@@ -152,7 +151,7 @@ fn watching(mut server: Coordinator) {
     expect(r#"changed path=/w/x version=1 data="b""#);
     server.must(&["rm", "/w/x"]);
     expect("deleted path=/w/x");
-    assert!(watch.wait().unwrap().success());
+    assert_eq!(watch.exit_code(), Some(0));
 }
 
 #[test]

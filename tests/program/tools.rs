@@ -1,10 +1,6 @@
 //! `dump`, `diff`, `inspect`, `verify` and `merge`, on our own files.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
-use std::os::unix::fs::FileExt;
-use std::path::Path;
-use std::process::{Child, ChildStdout, Stdio};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -12,96 +8,11 @@ use treering_log::Log;
 
 use crate::client::*;
 use crate::crashes::{BUSY, Load};
-use crate::harness::{Home, eventually, treering};
+use crate::harness::{Home, assert_says, eventually, json_lines, treering};
+use crate::tools_rig::{Follower, contents, flip_a_bit, overwrite, small_grove};
 
 const EVERY_COMMAND: [&[&str]; 4] =
     [&["serve", "--config", "zoo.cfg"], &["verify", "data"], &["merge", "data"], &["dump", "data"]];
-
-/// A session and nine nodes, in zxids and entries 1 to 10, four to a segment.
-pub fn small_grove() -> Home {
-    let home = Home::new("log.segmentEntries=4\nlog.segmentBytes=65536");
-    let server = home.serve();
-    let mut client = Client::new(&server);
-    (2..=10)
-        .for_each(|n| client.must(create(&format!("/{n}"), format!("<ring {n}>").repeat(900), 0)));
-    server.stop();
-    home
-}
-
-pub fn json_lines(text: &str) -> Vec<Value> {
-    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-}
-
-impl Home {
-    /// Runs a command that must succeed, and gives its lines of JSON.
-    #[track_caller]
-    pub fn json(&self, command: &str) -> Vec<Value> {
-        let run = self.run(&command.split(' ').chain(["--format", "json"]).collect::<Vec<_>>());
-        assert_eq!(run.code, Some(0), "{command}: {run:?}");
-        json_lines(&run.out)
-    }
-
-    /// One field of each of those lines.
-    #[track_caller]
-    pub fn column(&self, command: &str, key: &str) -> Value {
-        self.json(command).iter().map(|line| line[key].clone()).collect()
-    }
-
-    /// Runs a command that must end with `code`, and gives all that it said.
-    #[track_caller]
-    pub fn expect(&self, code: i32, command: &str) -> String {
-        let run = self.run(&command.split(' ').collect::<Vec<_>>());
-        assert_eq!(run.code, Some(code), "{command}: {run:?}");
-        run.out + &run.err
-    }
-}
-
-#[track_caller]
-pub fn assert_says(said: &str, phrases: &[&str]) {
-    phrases.iter().for_each(|phrase| assert!(said.contains(phrase), "no {phrase:?} in:\n{said}"));
-}
-
-/// A running `dump --follow`, which is killed when it is dropped.
-pub struct Follower(Child, BufReader<ChildStdout>);
-
-impl Follower {
-    pub fn new(path: &Path) -> Self {
-        let mut dump = treering();
-        dump.args(["dump", "--follow", "--format", "json"]).arg(path).stdout(Stdio::piped());
-        let mut child = dump.spawn().unwrap();
-        let lines = BufReader::new(child.stdout.take().unwrap());
-        Self(child, lines)
-    }
-
-    pub fn next(&mut self) -> Value {
-        serde_json::from_str(&(&mut self.1).lines().next().unwrap().unwrap()).unwrap()
-    }
-}
-
-impl Drop for Follower {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
-
-pub fn flip_a_bit(file: &Path, near: &str) {
-    let bytes = fs::read(file).unwrap();
-    let at = bytes.windows(near.len()).position(|window| window == near.as_bytes()).unwrap();
-    fs::File::options()
-        .write(true)
-        .open(file)
-        .unwrap()
-        .write_all_at(&[bytes[at] ^ 1], at as u64)
-        .unwrap();
-}
-
-pub fn contents(home: &Home) -> Vec<Vec<u8>> {
-    [home.files("log"), home.files("snapshots")]
-        .concat()
-        .iter()
-        .map(|file| fs::read(file).unwrap())
-        .collect()
-}
 
 #[test]
 fn dump_shows_each_change_with_data_exact_in_json_escaped_in_text_and_no_secrets() {
@@ -214,12 +125,7 @@ fn verify_calls_a_torn_tail_sound_and_a_damaged_snapshot_damage() {
     let newest = home.files("log").pop().unwrap();
     let bytes = fs::read(&newest).unwrap();
     let mark = bytes.iter().rposition(|&byte| byte != 0).unwrap() / 4096 * 4096;
-    fs::File::options()
-        .write(true)
-        .open(&newest)
-        .unwrap()
-        .write_all_at(&[0; 4096], mark as u64)
-        .unwrap();
+    overwrite(&newest, mark, &[0; 4096]);
     flip_a_bit(&newest, "<ring 10>");
     let torn = home.run(&["verify", "data"]);
     assert!(

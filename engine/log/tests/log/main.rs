@@ -3,20 +3,21 @@
 mod appending;
 mod faults;
 mod fencing;
+#[path = "../../../../tests/patience.rs"]
+mod patience;
 mod recovery;
 mod tailing;
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
 
 use treering_log::disk::OsDisk;
 use treering_log::sim::SimDisk;
 use treering_log::{Log, Options, Platform, Result};
 
+use patience::{PATIENCE, eventually};
+
 const DIR: &str = "/log";
 const BLOCK: usize = 4096;
-/// How long a test waits for something that should come at once.
-const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Small segments on the real disk, by each way of writing to it.
 fn every_io_path() -> [Options; 3] {
@@ -56,13 +57,4 @@ fn read_all(log: &Log) -> Result<Vec<Vec<u8>>> {
         all.push(entry.data.to_vec());
     }
     Ok(all)
-}
-
-#[track_caller]
-fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
-    while !holds() {
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(2));
-    }
 }
