@@ -57,7 +57,7 @@ pub fn run(args: &Args) -> Result {
         1 => format!("treering serve --data-dir {}", quote(&args.out)),
         _ => format!("cp -a {}/. DATA_DIR, on every member", quote(&args.out)),
     };
-    rows.add("next", format_args!("{next}"));
+    rows.add("next", next);
     args.format.print(&rows.0, &output::state_json(&state, json!({"out": file(&args.out)})))?;
     output::abandon(state);
     Ok(())

@@ -2,6 +2,7 @@
 
 mod admin;
 mod backup;
+mod clock;
 mod diff;
 mod dump;
 mod ensemble;

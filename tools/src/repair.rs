@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use treering_store::offline::{Kind, Plan, Remedy, Source};
+use treering_store::offline::{Kind, Plan, Remedy, Source, Unit};
 
 use crate::error::{Error, Result};
 use crate::input::{Common, quote};
@@ -90,7 +90,7 @@ fn show(plan: &Plan, args: &Args) -> (Rows, Value) {
     findings::damage(&plan.report, &mut rows);
     rows.add("plan", steps);
     let json = json!({"path": file(&args.dir), "plan": name, "applied": false});
-    (rows, findings::json(&plan.report, treering_store::offline::Unit::Zxid, json))
+    (rows, findings::json(&plan.report, Unit::Zxid, json))
 }
 
 fn command_to_apply(args: &Args, source: &Source) -> String {

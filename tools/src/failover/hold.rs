@@ -17,10 +17,11 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use rustix::time::{ClockId, clock_gettime};
 use tokio::time::sleep;
 
 use super::group::{Group, Lock};
+use crate::clock::uptime;
+use crate::remote::is_lost_reply;
 
 /// Timers stand still while the machine is suspended, so the clock is read at least this often.
 const GLANCE: Duration = Duration::from_millis(100);
@@ -40,13 +41,13 @@ impl<'a> Hold<'a> {
 
     async fn confirm(&self) -> bool {
         loop {
-            let sent = now();
+            let sent = uptime();
             match self.group.confirm(self.lock).await {
                 Ok(()) => {
                     self.confirmed.set(sent);
                     return true;
                 }
-                Err(error) if crate::remote::is_lost_reply(&error) => {}
+                Err(error) if is_lost_reply(&error) => {}
                 Err(_) => return false,
             }
         }
@@ -87,15 +88,6 @@ impl<'a> Hold<'a> {
     }
 
     fn age(&self) -> Duration {
-        now().saturating_sub(self.confirmed.get())
+        uptime().saturating_sub(self.confirmed.get())
     }
-}
-
-/// Unlike `Instant`, it counts the time for which the machine was suspended.
-fn now() -> Duration {
-    #[cfg(target_os = "linux")]
-    const CLOCK: ClockId = ClockId::Boottime;
-    #[cfg(not(target_os = "linux"))]
-    const CLOCK: ClockId = ClockId::Monotonic;
-    clock_gettime(CLOCK).try_into().expect("the clock starts at zero")
 }

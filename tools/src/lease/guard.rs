@@ -12,17 +12,12 @@ use std::thread;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
-use rustix::time::{ClockId, clock_gettime};
 
+use crate::clock::uptime;
 use crate::error::Result;
 
 /// A wait does not count the time for which the machine sleeps, so none is longer than this.
 const LONGEST_WAIT: Duration = Duration::from_millis(50);
-
-/// The time since the machine started. Every process reads the same, and it counts a suspension.
-pub fn uptime() -> Duration {
-    clock_gettime(ClockId::Boottime).try_into().unwrap_or_default()
-}
 
 /// Dropping it dismisses the guard.
 pub struct Guard(Child);

@@ -1,5 +1,6 @@
 //! `treering lease`
 
+mod error;
 mod guard;
 mod holder;
 mod requests;
@@ -16,8 +17,8 @@ use crate::output::lines::Lines;
 use crate::output::lines::Value::{Number, Text};
 use crate::output::tree::lease;
 use crate::remote::{self, Remote};
+pub use error::Error;
 use holder::{Holder, Limits, Login};
-pub use requests::Error;
 use requests::{Held, Leases, Start};
 
 /// Take, renew, release and list exclusive write leases on paths
@@ -130,6 +131,7 @@ struct List {
 struct Common {
     #[command(flatten)]
     login: Login,
+    /// How to print the result
     #[arg(long, default_value = "text", ignore_case = true)]
     format: Format,
     #[command(flatten)]

@@ -1,6 +1,5 @@
 //! Leases by ordinary requests on their virtual nodes, as any client would make them.
 
-use std::io;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
@@ -10,6 +9,7 @@ use zookeeper_client::{
     Acls, Client, CreateMode, Error as ClientError, MultiWriteError, MultiWriteResult, MultiWriter,
 };
 
+use super::Error;
 use super::holder::Holder;
 use crate::output::escape::to_word;
 use crate::remote::{self, Remote};
@@ -17,85 +17,7 @@ use crate::remote::{self, Remote};
 /// Nothing tells a client that a holder has passed its soft limit, so one that waits asks again.
 const RETRY: Duration = Duration::from_millis(200);
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Remote(#[from] remote::Error),
-    #[error("{0} has no leases. It must be a treering server, named without a chroot")]
-    Unsupported(String),
-    #[error("{path} is leased to {holder}")]
-    Taken { path: String, holder: String },
-    #[error("{path} is not leased{}", holder.as_ref().map_or(String::new(), |name| format!(" to {name}")))]
-    NotHeld { path: String, holder: Option<String> },
-    #[error(
-        "{0} cannot be leased here. A router refuses a path that is on another store or in a mount \
-         with a root: name that store's servers, and the path that the node has there"
-    )]
-    Elsewhere(String),
-    #[error(
-        "{0} has too many leases in a row that you may not read. List a longer prefix, or one holder's"
-    )]
-    TooManyHidden(String),
-    #[error("there is no holder {0}: it was never made, was released, or passed its hard limit")]
-    NoHolder(String),
-    #[error("there is a holder {0} already")]
-    HolderExists(String),
-    #[error("the holder {0} has another secret, or belongs to a session")]
-    NotTheHolder(String),
-    #[error("{0}, so the command was stopped")]
-    Lost(Box<Error>),
-    #[error("no renewal was acknowledged in time")]
-    Silence,
-    #[error("the command was not run: {0}")]
-    NotRun(Box<Error>),
-    #[error("cannot {doing}: {cause}")]
-    Process { doing: String, cause: io::Error },
-    #[error("the command ended with status {0}")]
-    Exited(u8),
-}
-
-impl Error {
-    /// Whether the server answered no.
-    pub fn is_refusal(&self) -> bool {
-        match self {
-            Self::Remote(error) => error.is_refusal(),
-            Self::Taken { .. } | Self::NotHeld { .. } => true,
-            Self::NoHolder(_) | Self::HolderExists(_) | Self::NotTheHolder(_) => true,
-            _ => false,
-        }
-    }
-
-    pub fn exit_status(&self) -> u8 {
-        /// `EX_TEMPFAIL`, which few commands use for themselves.
-        const TRY_LATER: u8 = 75;
-        match self {
-            Self::Exited(status) => *status,
-            Self::Lost(_) | Self::NotRun(_) => TRY_LATER,
-            _ if self.is_refusal() => 1,
-            _ => 2,
-        }
-    }
-
-    fn about_holder(name: &str, cause: ClientError) -> Self {
-        match cause {
-            ClientError::NoNode => Self::NoHolder(name.into()),
-            ClientError::NoAuth => Self::NotTheHolder(name.into()),
-            cause => remote::Error::at(name)(cause).into(),
-        }
-    }
-
-    fn about_lease(holder: &[u8], path: &str, cause: ClientError) -> Self {
-        match cause {
-            ClientError::NoNode | ClientError::BadVersion => Self::NotHeld {
-                path: path.into(),
-                holder: (holder != ANY_HOLDER).then(|| to_word(holder)),
-            },
-            cause => remote::Error::at(path)(cause).into(),
-        }
-    }
-}
-
-type Result<T = ()> = std::result::Result<T, Error>;
+type Result<T = (), E = Error> = std::result::Result<T, E>;
 
 /// A lease, as the server told of it.
 pub struct Held {
@@ -321,8 +243,8 @@ impl Leases {
     pub async fn list<E: From<Error>>(
         &self,
         selection: Selection<'_>,
-        mut visit: impl AsyncFnMut(&[Held]) -> std::result::Result<(), E>,
-    ) -> std::result::Result<(), E> {
+        mut visit: impl AsyncFnMut(&[Held]) -> Result<(), E>,
+    ) -> Result<(), E> {
         let (mut next, prefix) =
             (Some(spell(Address::Prefix(selection))), to_word(selection.prefix));
         while let Some(page) = next.take() {
@@ -345,8 +267,8 @@ impl Leases {
     /// Shows the holders to `visit`, a page at a time.
     pub async fn holders<E: From<Error>>(
         &self,
-        mut visit: impl FnMut(&[(String, Limits)]) -> std::result::Result<(), E>,
-    ) -> std::result::Result<(), E> {
+        mut visit: impl FnMut(&[(String, Limits)]) -> Result<(), E>,
+    ) -> Result<(), E> {
         let mut next = Some(spell(Address::Holders));
         while let Some(page) = next.take() {
             let names = self.0.list_children(&page).await;
@@ -380,8 +302,8 @@ impl Leases {
     /// The inner error says which operation was refused, and why.
     async fn commit(
         &self,
-        fill: impl FnOnce(&mut MultiWriter<'_>) -> std::result::Result<(), ClientError>,
-    ) -> Result<std::result::Result<Vec<MultiWriteResult>, (usize, ClientError)>> {
+        fill: impl FnOnce(&mut MultiWriter<'_>) -> Result<(), ClientError>,
+    ) -> Result<Result<Vec<MultiWriteResult>, (usize, ClientError)>> {
         let (mut multi, root) = (self.0.new_multi_writer(), spell(Address::Root));
         fill(&mut multi).map_err(remote::Error::at(&root))?;
         match multi.commit().await {

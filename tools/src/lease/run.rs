@@ -16,9 +16,11 @@ use tokio::time::{sleep, timeout};
 use treering_format::wire::lease::Address;
 use treering_log::Platform;
 
-use super::guard::{Guard, uptime};
+use super::Error;
+use super::guard::Guard;
 use super::holder::{Holder, Limits, Login, NAME_VARIABLE, SECRET_VARIABLE};
-use super::requests::{Error, Held, Leases, Start};
+use super::requests::{Held, Leases, Start};
+use crate::clock::uptime;
 use crate::remote::{self, Remote};
 
 const TOKEN_VARIABLE: &str = "TREERING_LEASE_TOKEN";
@@ -115,7 +117,7 @@ impl Tenure<'_> {
             signal(SignalKind::terminate()).map_err(cannot("handle signals"))?,
             signal(SignalKind::hangup()).map_err(cannot("handle signals"))?,
         ];
-        let term = self.renew(uptime()).await.map_err(|error| Error::NotRun(error.into()))?;
+        let mut term = self.renew(uptime()).await.map_err(|error| Error::NotRun(error.into()))?;
         let (mut child, group) = self.spawn()?;
         let send = |signal| _ = kill_process_group(group, signal);
         let forward = async {
@@ -127,13 +129,12 @@ impl Tenure<'_> {
                 });
             }
         };
-        let (soft, mut term) = (self.args.soft, term);
         let outcome = tokio::select! {
             status = child.wait() => status.map_err(cannot("wait for the command")),
             error = self.keep(&mut term, &mut guard, group) => Err(error),
             never = forward => never,
         };
-        let time_left = (term + soft.mul_f64(KILL_AT)).saturating_sub(uptime());
+        let time_left = (term + self.args.soft.mul_f64(KILL_AT)).saturating_sub(uptime());
         if let Err(Error::Silence) = outcome {
             send(Signal::TERM);
             let _ = timeout(time_left, child.wait()).await;

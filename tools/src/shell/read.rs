@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use zookeeper_client::{Client, Error as ClientError};
+use zookeeper_client::{Client, Error as ClientError, Stat};
 
 use super::walk::{self, Contents, Node, Subtree};
 use super::{Common, EXIT_STATUS, acl, stat_fields};
@@ -84,12 +84,7 @@ impl Tree {
         if self.common.format == Format::Json {
             let mut lines = Lines::new(Format::Json, &[]);
             for (node, contents) in nodes {
-                let line =
-                    lines.begin(&[], "node").field("path", Value::Text(node.path.as_bytes()));
-                if let Some((data, stat)) = contents {
-                    line.fields(&stat_fields(stat)).field("data", Value::Bytes(Some(data)));
-                }
-                line.end()?;
+                json_line(&mut lines, &node.path, contents)?;
             }
             return lines.flush();
         }
@@ -129,17 +124,24 @@ impl Get {
         let Self { path, common } = self;
         let get =
             async |client: &Client| client.get_data(path).await.map_err(RemoteError::at(path));
-        let (data, stat) = common.remote.run(get)?;
+        let contents = common.remote.run(get)?;
         if common.format == Format::Json {
             let mut lines = Lines::new(Format::Json, &[]);
-            let line = lines.begin(&[], "node").field("path", Value::Text(path.as_bytes()));
-            line.fields(&stat_fields(&stat)).field("data", Value::Bytes(Some(&data))).end()?;
+            json_line(&mut lines, path, Some(&contents))?;
             return Ok(lines.flush()?);
         }
-        let mut out = io::stdout();
+        let (mut out, (data, _)) = (io::stdout(), contents);
         out.write_all(&if out.is_terminal() { for_a_terminal(data) } else { data })?;
         Ok(out.flush()?)
     }
+}
+
+fn json_line(lines: &mut Lines, path: &str, contents: Option<&(Vec<u8>, Stat)>) -> io::Result<()> {
+    let line = lines.begin(&[], "node").field("path", Value::Text(path.as_bytes()));
+    if let Some((data, stat)) = contents {
+        line.fields(&stat_fields(stat)).field("data", Value::Bytes(Some(data)));
+    }
+    line.end()
 }
 
 /// Lines of text stay as they are, and anything else is quoted.

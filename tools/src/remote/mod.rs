@@ -1,94 +1,27 @@
 //! What the commands that are ZooKeeper clients share: where the server is, who is asking, and the
 //! session.
 
+mod error;
+mod parse;
+mod watch;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs, io};
 
-use jiff::SignedDuration;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
-use zookeeper_client::{
-    AddWatchMode, Client, Connector, Error as ClientError, EventType, PersistentWatcher,
-    SaslOptions, SessionState, TlsOptions, WatchedEvent,
-};
+use zookeeper_client::{Client, Connector, Error as ClientError, SaslOptions, TlsOptions};
+
+use error::explain;
+pub use error::{Error, is_lost_reply};
+pub use parse::{duration, path};
+pub use watch::Watch;
 
 /// Holds `user:password`. No option does, since any user can read a command line.
 const AUTH_VARIABLE: &str = "TREERING_AUTH";
 /// How long to wait for what is only a courtesy: a session's end, or the reason for a failure.
 const COURTESY: Duration = Duration::from_secs(1);
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot read {}: {cause}", file.display())]
-    Read { file: PathBuf, cause: io::Error },
-    #[error("{0} must hold one line, user:password")]
-    Credentials(String),
-    #[error("--sasl needs --auth-file or {AUTH_VARIABLE}")]
-    SaslWithoutCredentials,
-    #[error("{} is not the PEM file that TLS needs: {cause}", file.display())]
-    Pem { file: PathBuf, cause: ClientError },
-    #[error("cannot connect to {servers}: {cause}")]
-    Connect { servers: String, cause: String },
-    #[error("{path}: {}", explain(cause))]
-    Request { path: String, cause: ClientError },
-    #[error("cannot start: {0}")]
-    Runtime(io::Error),
-}
-
-impl Error {
-    /// For `map_err`, on a request about `path`.
-    pub fn at<E: Into<ClientError>>(path: &str) -> impl FnOnce(E) -> Self {
-        move |cause| Self::Request { path: path.into(), cause: cause.into() }
-    }
-
-    /// Whether the server answered no, because of what its tree holds.
-    pub fn is_refusal(&self) -> bool {
-        use ClientError::*;
-        let Self::Request { cause, .. } = self else { return false };
-        matches!(
-            cause,
-            NoNode
-                | NodeExists
-                | NotEmpty
-                | BadVersion
-                | NoAuth
-                | NoChildrenForEphemerals
-                | QuotaExceeded
-        )
-    }
-}
-
-/// Whether the connection broke under a request, which may or may not have been carried out. The
-/// session lives on, and the next request waits for a new connection.
-pub fn is_lost_reply(error: &ClientError) -> bool {
-    // The library reports a reset or a silent connection by a message alone. A session "moves" when
-    // a server that was paused takes up an old attempt to connect, and the live connection is closed.
-    matches!(
-        error,
-        ClientError::ConnectionLoss | ClientError::Custom(_) | ClientError::SessionMoved
-    )
-}
-
-fn explain(error: &ClientError) -> String {
-    match error {
-        ClientError::NoNode => "no such node",
-        ClientError::NodeExists => "the node exists already",
-        ClientError::NotEmpty => "the node has children",
-        ClientError::BadVersion => "the node has another version",
-        ClientError::NoAuth => "permission denied",
-        ClientError::NoChildrenForEphemerals => "an ephemeral node cannot have children",
-        ClientError::QuotaExceeded => "a quota would be exceeded",
-        ClientError::NotReadOnly => "this server takes no writes",
-        ClientError::AuthFailed => "the server wants other credentials",
-        ClientError::Unimplemented => "this server does not have that turned on",
-        &ClientError::BadArguments(&"server error") => "the server does not allow that",
-        ClientError::BadArguments(reason) => reason,
-        lost if is_lost_reply(lost) => "the connection broke, so the outcome is not known",
-        other => return other.to_string(),
-    }
-    .into()
-}
 
 /// The options of every command that is a client.
 #[derive(Clone, clap::Args)]
@@ -101,7 +34,7 @@ pub struct Remote {
         env = "TREERING_SERVER",
         default_value = "127.0.0.1:2181",
         value_name = "HOST:PORT[,...][/CHROOT]",
-        value_parser = servers
+        value_parser = parse::servers
     )]
     pub server: String,
     /// How long the session outlives its connection. The server may choose otherwise
@@ -236,48 +169,6 @@ impl Remote {
     }
 }
 
-/// A persistent watch that lasts as long as its session. The library's own, in 0.11, is not sent
-/// again on a new connection, and panics if it is asked after the session's end.
-pub struct Watch {
-    client: Client,
-    path: String,
-    mode: AddWatchMode,
-    watcher: Result<PersistentWatcher, ClientError>,
-    /// A reconnection that is told of once the server has the watch again.
-    reconnection: Option<WatchedEvent>,
-}
-
-impl Watch {
-    pub async fn new(client: &Client, path: &str, mode: AddWatchMode) -> Result<Self, ClientError> {
-        let watcher = Ok(client.watch(path, mode).await?);
-        Ok(Self { client: client.clone(), path: path.into(), mode, watcher, reconnection: None })
-    }
-
-    /// The next change, or the connection's coming or going. Dropping the future loses nothing.
-    pub async fn next(&mut self) -> Result<WatchedEvent, ClientError> {
-        loop {
-            if let Some(event) = self.reconnection.clone() {
-                // The first watcher gets the events, so the second is not kept.
-                match self.client.watch(&self.path, self.mode).await {
-                    Err(error) if is_lost_reply(&error) => continue,
-                    result => drop(result?),
-                }
-                self.reconnection = None;
-                return Ok(event);
-            }
-            let event = self.watcher.as_mut().map_err(|end| end.clone())?.changed().await;
-            match (event.event_type, event.session_state) {
-                (_, SessionState::AuthFailed) => self.watcher = Err(ClientError::AuthFailed),
-                (_, end) if end.is_terminated() => self.watcher = Err(ClientError::SessionExpired),
-                (EventType::Session, state) if state != SessionState::Disconnected => {
-                    self.reconnection = Some(event);
-                }
-                _ => return Ok(event),
-            }
-        }
-    }
-}
-
 /// Runs `work` on this thread.
 pub fn block_on<T, E: From<Error>>(work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -304,63 +195,4 @@ pub fn read(file: &Path) -> Result<String, Error> {
     let text =
         fs::read_to_string(file).map_err(|cause| Error::Read { file: file.into(), cause })?;
     Ok(text.trim_start_matches('\u{feff}').into())
-}
-
-/// A connect string, without stray spaces and with every port spelt out.
-fn servers(text: &str) -> Result<String, String> {
-    let (hosts, root) = text.split_at(text.find('/').unwrap_or(text.len()));
-    if root.starts_with("//") {
-        return Err("give HOST:PORT, not a URL".into());
-    }
-    let with_port = |host: &str| match host.rsplit_once(':').filter(|_| !host.ends_with(']')) {
-        None if !host.is_empty() => Ok(format!("{host}:2181")),
-        Some((name, port)) if !name.is_empty() && matches!(port.parse::<u16>(), Ok(1..)) => {
-            Ok(host.into())
-        }
-        _ => Err(format!("{host:?} is not HOST:PORT")),
-    };
-    let hosts: Vec<_> = hosts.split(',').map(str::trim).map(with_port).collect::<Result<_, _>>()?;
-    let root = if root.is_empty() { String::new() } else { path(root.trim())? };
-    Ok(hosts.join(",") + &root)
-}
-
-/// A node's path. It may end in a slash, as a directory's may.
-pub fn path(text: &str) -> Result<String, String> {
-    let path = text.strip_suffix('/').filter(|rest| rest.len() > 1).unwrap_or(text);
-    match treering_format::tree::path::is_valid(path.as_bytes()) {
-        true => Ok(path.into()),
-        false if !path.starts_with('/') => Err("a path starts with /".into()),
-        false => Err("a name in it is empty, . or .., or has a character that none may".into()),
-    }
-}
-
-/// A length of time with its unit, from a millisecond to what the protocol's 31 bits of them hold.
-pub fn duration(text: &str) -> Result<Duration, String> {
-    let parsed = text.trim().to_ascii_lowercase().parse::<SignedDuration>();
-    let length = parsed.map_err(|_| "give a number with its unit, such as 500ms, 10s or 2m")?;
-    match i32::try_from(length.as_millis()) {
-        Ok(1..) => Ok(length.unsigned_abs()),
-        _ => Err("give from 1ms to 596h".into()),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn servers_may_be_typed_loosely_but_not_wrongly() {
-        assert_eq!(servers(" a, b:7 ,[::1]/app/ ").unwrap(), "a:2181,b:7,[::1]:2181/app");
-        for wrong in ["", "a,,b", "a:0", "a:x", ":1", "zk://a:1", "a:1/x//y"] {
-            assert!(servers(wrong).is_err(), "{wrong}");
-        }
-    }
-
-    #[test]
-    fn a_duration_has_a_unit_and_bounds() {
-        assert_eq!(duration("1.5S"), Ok(Duration::from_millis(1500)));
-        for wrong in ["10", "0s", "-1s", "1000h", "soon"] {
-            assert!(duration(wrong).is_err(), "{wrong}");
-        }
-    }
 }
