@@ -23,6 +23,7 @@ pub mod backup;
 mod codec;
 pub mod compress;
 mod envelope;
+#[doc(hidden)]
 pub mod foreign;
 pub mod log;
 pub mod names;

@@ -125,7 +125,7 @@ libfuzzer_sys::fuzz_target!(|directory: Directory| {
     let disk = SimDisk::with_files(0, directory.files());
     let source = Source::open("/zk", on(&disk)).expect("the names are ZooKeeper's");
     let _ = source.state_at(Point::Zxid(directory.until.into()));
-    let Ok(report) = source.examine(Depth::Full, |_| ()) else { return };
+    let Ok(report) = source.examine(Depth::Full) else { return };
     report.restorable_from();
 
     match source.export("/back".as_ref()) {

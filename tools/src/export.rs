@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 use treering_format::wire::DEFAULT_MAX_FRAME;
-use treering_store::offline::zookeeper::Exported;
+use treering_store::offline::Exported;
 
 use crate::error::Result;
 use crate::input::Common;

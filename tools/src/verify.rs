@@ -37,7 +37,7 @@ pub fn run(args: &Args) -> Result {
 fn verify(args: &Args, path: &Path) -> Result {
     let source = args.common.open(path)?;
     let report =
-        source.examine(if args.checksums_only { Depth::Checksums } else { Depth::Full }, |_| ())?;
+        source.examine(if args.checksums_only { Depth::Checksums } else { Depth::Full })?;
     let next = (!report.faults.is_empty()).then(|| advice(args, &source, &report));
 
     let mut rows = Rows::default();

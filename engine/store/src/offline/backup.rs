@@ -38,13 +38,13 @@ pub struct Part {
 }
 
 /// Whether `dir` is a backup or a part of one, neither of which may be served or changed in place.
-pub fn is_marked(dir: &Path, platform: &Platform) -> Result<bool, LogError> {
+pub(super) fn is_marked(dir: &Path, platform: &Platform) -> Result<bool, LogError> {
     // Whatever keeps it from being listed is met again by whoever goes on to use it.
     let dir = platform.directory(dir);
     Ok(dir.exists().unwrap_or(false) && dir.has(FileName::Backup)?)
 }
 
-/// Fails, and says how to restore it, if `dir` [is marked](is_marked).
+/// Fails, and says how to restore it, if `dir` is a backup or a part of one.
 pub fn refuse(dir: &Path, platform: &Platform) -> crate::Result<()> {
     if is_marked(dir, platform)? { Err(crate::Error::Backup(dir.into())) } else { Ok(()) }
 }
@@ -119,6 +119,7 @@ pub fn locate(parts: &[Part], point: Point) -> Result<Option<(&Part, Point)>> {
 
 impl Source {
     /// Whether it is a part of a backup.
+    #[doc(hidden)]
     pub fn is_backup(&self) -> Result<bool> {
         Ok(is_marked(&self.path, &self.options.log.platform)?)
     }
@@ -133,7 +134,7 @@ impl Part {
     }
 
     /// What the tools read.
-    pub fn source(&self) -> Source {
+    pub(super) fn source(&self) -> Source {
         Source::new(&self.path, Kind::Store(self.dirs.clone()), self.options.clone())
     }
 

@@ -81,9 +81,11 @@ impl Report {
 
     /// Takes note of damage, once. Any other error means that the check cannot be made.
     fn judge<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
-        result
-            .map(Some)
-            .or_else(|error| error.into_fault().map(|fault| self.add(fault)).map(|()| None))
+        match result {
+            Ok(value) => return Ok(Some(value)),
+            Err(error) => self.add(error.into_fault()?),
+        }
+        Ok(None)
     }
 
     fn add(&mut self, fault: Fault) {
@@ -123,8 +125,14 @@ impl Report {
 }
 
 impl Source {
-    /// Reads all of the source, going on past damage. `observe` sees the log go by.
-    pub fn examine(&self, depth: Depth, mut observe: impl FnMut(&Step<'_>)) -> Result<Report> {
+    /// Reads all of the source, going on past damage.
+    pub fn examine(&self, depth: Depth) -> Result<Report> {
+        self.examine_with(depth, |_| ())
+    }
+
+    /// The same, while `observe` sees the log go by.
+    #[doc(hidden)]
+    pub fn examine_with(&self, depth: Depth, mut observe: impl FnMut(&Step<'_>)) -> Result<Report> {
         let (history, mut report) = (self.history()?, Report::default());
         // Listed first, so that a running server's log reaches at least as far as all of them.
         let snapshots = history.as_ref().map_or(Ok(Vec::new()), |history| history.snapshots())?;
@@ -186,6 +194,7 @@ impl Source {
         report: &mut Report,
     ) -> Result<Option<&'a Candidate>> {
         let (mut before, mut newest_sound): (Option<State>, _) = (None, None);
+        let log_bytes = report.log.files.iter().map(|file| file.bytes).sum();
         for (place, snapshot) in snapshots.iter().enumerate() {
             let bytes = self.size_of(&snapshot.path);
             self.stage("checking a snapshot", bytes);
@@ -204,7 +213,7 @@ impl Source {
             report.note_snapshot(snapshot.path.clone(), bytes, reach);
             let Some(mut state) = state.flatten() else { continue };
             if let Some(mut before) = before.take() {
-                self.stage("replaying the log to it", self.log_bytes());
+                self.stage("replaying the log to it", log_bytes);
                 let meeting = history.meeting(&state, snapshots.get(place + 1), &report.log);
                 if bring_to(meeting, &mut before, history, report)? {
                     if !bring_to(meeting, &mut state, history, report)? {

@@ -16,15 +16,14 @@ pub struct Fault {
     /// Where in it, if that can be said.
     pub offset: Option<u64>,
     /// What is wrong.
-    pub flaw: Flaw,
+    pub(super) flaw: Flaw,
     /// The transactions that cannot be read because of it, if there are any.
     pub lost: Option<Span>,
 }
 
 /// What is wrong.
 #[derive(Clone, Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Flaw {
+pub(super) enum Flaw {
     /// What the engine's readers found, which names its own place.
     #[error("{}", .0.brief())]
     Store(StoreError),
@@ -63,7 +62,6 @@ pub enum Flaw {
         "the snapshot before it and the log give another tree at zxid {zxid:#x}, \
          with {count} differences; the first is at {first}"
     )]
-    #[expect(missing_docs)]
     Disagreement { zxid: u64, count: u64, first: String },
 }
 

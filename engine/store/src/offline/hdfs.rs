@@ -1,14 +1,14 @@
-//! Walks the edit logs of HDFS.
+//! What sets the edit logs of HDFS apart.
 
 use std::path::Path;
 
 use treering_format::Malformed;
 use treering_format::foreign::hdfs::{Edit, Edits};
 
-use super::foreign::{self, Dialect, Listed};
-use super::{Error, Step, Unit, Walk, Walked};
+use super::foreign::Dialect;
+use super::{Error, Step, Unit};
 
-struct Hdfs;
+pub(super) struct Hdfs;
 
 impl Dialect for Hdfs {
     type Framing = Edits;
@@ -38,12 +38,4 @@ impl Dialect for Hdfs {
             Err(cause) => Ok(Err(cause)),
         }
     }
-}
-
-pub(super) fn walk<E: From<Error>>(
-    edits: &Listed,
-    walk: &Walk,
-    visit: impl FnMut(Step<'_>) -> Result<(), E>,
-) -> Result<Walked, E> {
-    foreign::walk(&Hdfs, edits, walk, visit)
 }

@@ -4,6 +4,9 @@
 //! Everything starts from a [`Source`]. Reading one takes no lock, changes no byte, and is safe
 //! beside a running server. Only [`Source::repair`] writes anywhere but to a new place.
 
+// What is hidden is for treering's own server and tools, and may change in any release.
+
+#[doc(hidden)]
 pub mod backup;
 mod error;
 mod examine;
@@ -18,16 +21,22 @@ mod restore;
 mod segments;
 mod source;
 mod store;
-mod tally;
 mod walk;
+#[doc(hidden)]
 pub mod zookeeper;
 
 pub use error::{Error, Result};
 pub use examine::{Depth, Report, SnapshotFile};
-pub use fault::{Fault, Flaw, Span, Unit};
+use fault::Flaw;
+pub use fault::{Fault, Span, Unit};
 pub use history::{Point, State};
 pub use repair::{Plan, Remedy, Repaired};
 pub use restore::Restored;
-pub use source::{Kind, Source};
-pub use tally::{Subtree, Tally, largest_subtrees};
-pub use walk::{Change, LogFile, Stamp, Step, Walk, Walked};
+pub use source::Source;
+pub use walk::{LogFile, Stamp, Walked};
+pub use zookeeper::export::Exported;
+#[doc(hidden)]
+pub use {
+    source::Kind,
+    walk::{Change, Step, Walk},
+};

@@ -16,7 +16,7 @@ use crate::Options;
 
 impl Source {
     /// Recognises the directory or file at `path`. The `log_home` of `options` is a `dataLogDir`.
-    /// A [backup] stands for its newest part.
+    /// A backup stands for its newest part.
     pub fn open(path: impl AsRef<Path>, options: Options) -> Result<Self> {
         let (path, platform) = (path.as_ref(), &options.log.platform);
         if let Some(newest) = backup::parts(path, &options)?.pop() {
@@ -102,7 +102,7 @@ fn file(path: &Path, platform: &Platform) -> Result<Option<Kind>> {
             (_, Some("seg" | "segz")) => Some(Kind::Segment(file)),
             (_, Some("snap")) => Some(Kind::Snapshot(file)),
             (Some(FileKind::Image), _) => return Err(Error::HdfsImage(path.into())),
-            (Some(FileKind::Edits(_)), _) => edits(),
+            (Some(FileKind::Edits), _) => edits(),
             (None, _) => hdfs::parse_name(name).and_then(|_| edits()),
         }
     })

@@ -76,7 +76,7 @@ impl Source {
         if !self.is_data_directory() {
             return Err(self.is_not("a data directory"));
         }
-        let report = self.examine(Depth::Full, |_| ())?;
+        let report = self.examine(Depth::Full)?;
         report
             .log
             .identity
@@ -145,6 +145,7 @@ impl Source {
 
     /// Makes a data directory that is not in use carry on from all that it has, in a new history,
     /// as a [restore](Self::restore) would. Its fence goes with its old files.
+    #[doc(hidden)]
     pub fn break_with_history(&self) -> Result<(Restored, Vec<PathBuf>)> {
         let Kind::Store(dirs) = &self.kind else { return Err(self.is_not("a data directory")) };
         let _locks = lock(dirs)?;

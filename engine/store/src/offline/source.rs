@@ -14,6 +14,7 @@ pub struct Source {
     /// Where it is.
     pub path: PathBuf,
     /// What it is.
+    #[doc(hidden)]
     pub kind: Kind,
     pub(super) options: Options,
     pub(super) on_stage: Box<OnStage>,
@@ -40,11 +41,13 @@ pub enum Kind {
 impl Source {
     /// Has `on_stage` told when a long piece of work starts: what it is, and about how many bytes
     /// it will read. That is 0 for work that writes.
+    #[doc(hidden)]
     pub fn reporting(self, on_stage: impl Fn(&'static str, u64) + 'static) -> Self {
         Self { on_stage: Box::new(on_stage), ..self }
     }
 
     /// Says what it is, as in "this is a segment".
+    #[doc(hidden)]
     pub fn describe(&self) -> &'static str {
         match &self.kind {
             Kind::Store(_) if self.is_backup().unwrap_or(false) => "a part of a treering backup",
@@ -60,6 +63,7 @@ impl Source {
     }
 
     /// Whether it is one snapshot, and so has nodes but no transactions.
+    #[doc(hidden)]
     pub fn is_snapshot(&self) -> bool {
         match &self.kind {
             Kind::ZooKeeper(home) => home.is_one_snapshot(),
@@ -68,6 +72,7 @@ impl Source {
     }
 
     /// Whether it is a directory with a log and snapshots, ours or ZooKeeper's.
+    #[doc(hidden)]
     pub fn is_data_directory(&self) -> bool {
         match &self.kind {
             Kind::ZooKeeper(home) => home.logs.dir.is_some(),
@@ -76,11 +81,13 @@ impl Source {
     }
 
     /// What its transactions are numbered in.
+    #[doc(hidden)]
     pub fn unit(&self) -> Unit {
         if let Kind::Edits(_) = self.kind { Unit::Txid } else { Unit::Zxid }
     }
 
     /// The error for a source that is not what is `needed`.
+    #[doc(hidden)]
     pub fn is_not(&self, needed: &'static str) -> Error {
         Error::WrongKind { path: self.path.clone(), is: self.describe(), needed }
     }

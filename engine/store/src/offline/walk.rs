@@ -8,17 +8,18 @@ use treering_format::foreign::zookeeper::Action;
 use treering_format::tree::Txn;
 use treering_log::{Identity, LogState, Scanned};
 
-use super::{Error, Fault, Kind, Source, segments};
+use super::hdfs::Hdfs;
+use super::{Error, Fault, Kind, Source, foreign, segments};
 
 /// How a log is to be read.
 #[derive(Clone, Debug)]
 pub struct Walk {
     /// The zxids or txids that are wanted. Damage that costs none of them is passed over.
-    pub range: RangeInclusive<u64>,
+    pub(super) range: RangeInclusive<u64>,
     /// Whether to report what each transaction did, and not only check its checksum.
-    pub decodes: bool,
+    pub(super) decodes: bool,
     /// Whether to wait for more at the end.
-    pub follows: bool,
+    pub(super) follows: bool,
     /// In our own log, an entry before which nothing is wanted.
     pub(super) first_entry: u64,
 }
@@ -29,7 +30,7 @@ impl Walk {
         Self { range: 0..=u64::MAX, decodes: true, follows: false, first_entry: 0 };
 
     /// Every transaction, and nothing that costs more than its checksum.
-    pub const CHECKSUMS: Self = Self { decodes: false, ..Self::ALL };
+    pub(super) const CHECKSUMS: Self = Self { decodes: false, ..Self::ALL };
 
     /// Only the transactions in `range`.
     pub fn within(self, range: RangeInclusive<u64>) -> Self {
@@ -141,6 +142,7 @@ impl Walked {
 
 impl Source {
     /// Reports everything in the log to `visit`, until that fails. It streams, in little memory.
+    #[doc(hidden)]
     pub fn walk<E: From<Error>>(
         &self,
         walk: &Walk,
@@ -160,11 +162,12 @@ impl Source {
             Kind::Segment(file) => segments::walk_file(file, walk, visit),
             Kind::Snapshot(_) => Ok(Walked::default()),
             Kind::ZooKeeper(home) => home.walk(walk, visit),
-            Kind::Edits(edits) => super::hdfs::walk(edits, walk, visit),
+            Kind::Edits(edits) => foreign::walk(&Hdfs, edits, walk, visit),
         }
     }
 
     /// The size of the log's files.
+    #[doc(hidden)]
     pub fn log_bytes(&self) -> u64 {
         let paths = match &self.kind {
             Kind::Store(crate::Dirs { log, .. }) | Kind::Log(log) => segments::paths(log),

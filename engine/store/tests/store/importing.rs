@@ -49,7 +49,7 @@ fn no_flipped_bit_in_a_log_loses_a_transaction_unnoticed() {
         let source = Source::open(DIR, on(&disk)).unwrap();
         assert!(source.state_at(Point::End).is_err_and(|error| error.is_damage()), "bit {bit}");
 
-        let report = source.examine(Depth::Full, |_| ()).unwrap();
+        let report = source.examine(Depth::Full).unwrap();
         let intact = bit.saturating_sub(16 * 8) / 8 / ((written - 16) / NODES as usize);
         assert_eq!(report.recovered.unwrap().tree.zxid(), intact as u64, "bit {bit}");
         assert_eq!(report.lost.unwrap().first, Some(intact as u64 + 1), "bit {bit}");

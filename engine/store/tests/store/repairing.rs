@@ -58,7 +58,7 @@ fn the_tree_can_be_rebuilt_as_it_was_at_every_zxid() {
             "zxid {zxid}"
         );
     }
-    let report = source.examine(Depth::Full, |_| ()).unwrap();
+    let report = source.examine(Depth::Full).unwrap();
     assert_eq!((report.compared, report.restorable_from()), (2, Some(0)));
 }
 

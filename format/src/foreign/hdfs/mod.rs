@@ -24,8 +24,8 @@ const START_LOG_SEGMENT: u8 = 24;
 /// A file of a NameNode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileKind {
-    /// An edit log of this layout.
-    Edits(i32),
+    /// An edit log.
+    Edits,
     /// An image of the namespace.
     Image,
 }
@@ -41,7 +41,7 @@ impl FileKind {
         let is_edits = layout <= OLDEST_LAYOUT
             || name.contains("edits")
             || (first_opcode == Some(&START_LOG_SEGMENT) && !name.contains("fsimage"));
-        Some(if is_edits { Self::Edits(layout) } else { Self::Image })
+        Some(if is_edits { Self::Edits } else { Self::Image })
     }
 }
 
@@ -114,10 +114,9 @@ impl Framing for Edits {
 pub struct Edit<'a> {
     /// Its number.
     pub txid: u64,
-    /// Its type.
-    pub opcode: u8,
     /// The length of its whole record.
     pub size: usize,
+    opcode: u8,
     layout: i32,
     body: &'a [u8],
 }

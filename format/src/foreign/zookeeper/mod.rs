@@ -64,7 +64,7 @@ pub fn parse_epoch(text: &[u8]) -> Result<u64, Malformed> {
 
 /// A session with the password that ZooKeeper gave its client: the first bytes of a
 /// `java.util.Random` that is seeded with the id and a constant.
-pub fn session(id: u64, timeout_ms: i32) -> Session {
+fn session(id: u64, timeout_ms: i32) -> Session {
     const MULTIPLIER: u64 = 0x5_deec_e66d;
     let mut state = id ^ 0xb341_5c00 ^ MULTIPLIER;
     let mut password = [0; 16];

@@ -60,7 +60,7 @@ pub(in crate::offline) fn walk<D: Dialect, E: From<Error>>(
                 if chain.listed.files.contains(&named) {
                     return Err(error.into());
                 }
-                next = chain.listed.files.iter().find(|file| file.first >= named.first).cloned();
+                next = chain.listed.first_past(|file| file.first < named.first).cloned();
                 if next.as_ref().is_some_and(|file| file.first > named.first) {
                     (chain.last, chain.highest) = (None, None);
                     (chain.visit)(Step::Overtaken)?;
@@ -93,13 +93,15 @@ impl<D: Dialect, E: From<Error>, V: FnMut(Step<'_>) -> Result<(), E>> Chain<'_, 
 
     /// HDFS renames a file when it finishes it, so a follower goes by the first number alone.
     fn successor(&self, named: &Named) -> Option<&Named> {
-        let mut files = self.listed.files.iter();
-        files.find(|file| if self.walk.follows { file.first > named.first } else { *file > named })
+        match self.walk.follows {
+            true => self.listed.first_past(|file| file.first <= named.first),
+            false => self.listed.first_past(|file| file <= named),
+        }
     }
 
     /// The first number in a file, if that does not belong between its name and the next file's.
     fn stray(&self, named: &Named) -> Option<u64> {
-        let next = self.listed.files.iter().find(|file| file.first > named.first)?;
+        let next = self.listed.first_past(|file| file.first <= named.first)?;
         let file = super::open(&self.listed.platform, &named.path).ok()?;
         let mut records = Records::<D::Framing>::new(file, None);
         records.header().ok()?.ok()??;

@@ -68,6 +68,11 @@ impl Listed {
         }
     }
 
+    /// The oldest file that is not `early`.
+    fn first_past(&self, early: impl FnMut(&Named) -> bool) -> Option<&Named> {
+        self.files.get(self.files.partition_point(early))
+    }
+
     pub(super) fn paths(&self) -> Vec<PathBuf> {
         self.files.iter().map(|file| file.path.clone()).collect()
     }

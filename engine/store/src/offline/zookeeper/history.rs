@@ -149,10 +149,9 @@ impl History for &Home {
                     }
                 }
                 Step::Change(change) if !is_repeat => {
-                    let effect = if let Action::Effect(effect) = change.action {
-                        Some(effect)
-                    } else {
-                        None
+                    let effect = match change.action {
+                        Action::Effect(effect) => Some(effect),
+                        _ => None,
                     };
                     state.cursor.digest = state.cursor.digest.filter(|_| effect.is_none());
                     state.tree.apply_loosely(&change.txn, effect).map_err(|cause| {
@@ -180,8 +179,8 @@ impl History for &Home {
         state.cursor.zxid = current;
         let seen = walked.newest().map_or(0, |stamp| stamp.number);
         // Even a log with nothing in it shows by its name where the one before it ended.
-        match if seen > until { seen } else { self.logs.files.last().map_or(0, |file| file.first) }
-        {
+        let newest_name = self.logs.files.last().map_or(0, |file| file.first);
+        match if seen > until { seen } else { newest_name } {
             next if current < until.min(next) && !carries_on(state, next) => {
                 Err(self.hole(state, next))
             }

@@ -1,6 +1,6 @@
 //! ZooKeeper's files: reading them, importing them, and writing them back.
 
-mod export;
+pub(super) mod export;
 mod history;
 mod import;
 mod log;
@@ -12,7 +12,6 @@ use treering_format::foreign::zookeeper::snapshot::EXPORT_HEADER;
 use treering_format::foreign::zookeeper::{FileName, SUBDIRECTORY};
 use treering_log::Platform;
 
-pub use export::Exported;
 pub use import::{adopt, require_imported};
 pub(super) use snapshot::expands_to;
 

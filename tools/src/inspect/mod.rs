@@ -1,20 +1,25 @@
 //! `treering inspect`
 
+mod subtrees;
+mod tally;
+mod timeline;
+
 use std::cmp::Reverse;
 use std::fmt::Write as _;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use indicatif::HumanBytes;
 use serde_json::{Value, json};
 use treering_format::tree::Selection;
-use treering_store::offline::{Depth, Report, Stamp, Step, Tally, Unit, largest_subtrees};
+use treering_store::offline::{Depth, Step};
 use treering_store::tree::Tree;
 
 use crate::error::{Error, Result};
 use crate::input::Common;
 use crate::output::{self, Rows, escape, file, findings};
-
-const BAR_WIDTH: usize = 24;
+use subtrees::largest_subtrees;
+use tally::Tally;
+use timeline::timeline;
 
 /// Show a directory at a glance: its files, what can be restored, and what is large or busy
 #[derive(clap::Args)]
@@ -43,7 +48,7 @@ struct Glance {
 pub fn run(args: &Args) -> Result {
     let source = args.common.open(&args.path)?;
     let (mut paths, mut sessions) = (Tally::default(), Tally::default());
-    let report = source.examine(Depth::Recovery, |step| match step {
+    let report = source.examine_with(Depth::Recovery, |step| match step {
         Step::Transaction { txn, .. } => sessions.add(&txn.session.to_be_bytes()),
         Step::Change(change) => change.action.path().into_iter().for_each(|path| paths.add(path)),
         _ => {}
@@ -160,55 +165,4 @@ impl Glance {
             self.text.push('\n');
         }
     }
-}
-
-/// A row for each file, with a bar that shows its share of all the transactions.
-fn timeline(report: &Report, unit: Unit) -> Vec<Vec<String>> {
-    let logs = &report.log.files;
-    let total = logs.iter().map(|log| log.count).sum::<u64>().max(1);
-    // Zxids leap, so a place on the bar goes by how many transactions come before it.
-    let cell = |number: u64| {
-        let before = logs
-            .iter()
-            .filter_map(|log| Some(number.saturating_sub(log.span?.0.number).min(log.count)));
-        ((before.sum::<u64>() * BAR_WIDTH as u64 / total) as usize).min(BAR_WIDTH - 1)
-    };
-    let bar = |first, last, mark| {
-        let marked = cell(first)..=cell(last);
-        (0..BAR_WIDTH).map(|at| if marked.contains(&at) { mark } else { '.' }).collect::<String>()
-    };
-    let name = |path: &Path| {
-        let damaged = report.faults.iter().any(|fault| fault.file == path);
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        format!("{name}{}", if damaged { " (damaged)" } else { "" })
-    };
-    let time = |stamp: Stamp| stamp.time.map_or(String::new(), output::time);
-
-    let mut rows: Vec<(u64, Vec<String>)> = Vec::new();
-    for log in logs {
-        let (place, cells) = match log.span {
-            Some((first, last)) => {
-                let [from, to] = [first.number, last.number];
-                (
-                    from,
-                    [bar(from, to, '='), unit.spell(from), unit.spell(to), time(first), time(last)],
-                )
-            }
-            None => (rows.last().map_or(0, |&(place, _)| place), Default::default()),
-        };
-        rows.push((
-            place,
-            [&cells[..], &[HumanBytes(log.bytes).to_string(), name(&log.path)]].concat(),
-        ));
-    }
-    for snapshot in &report.snapshots {
-        let [mark, zxid] =
-            snapshot.zxid.map_or_else(Default::default, |at| [bar(at, at, '*'), unit.spell(at)]);
-        let (blank, size) = (String::new, HumanBytes(snapshot.bytes).to_string());
-        let cells = vec![mark, blank(), zxid, blank(), blank(), size, name(&snapshot.path)];
-        rows.push((snapshot.zxid.unwrap_or(u64::MAX), cells));
-    }
-    rows.sort_by_key(|&(place, _)| place);
-    let heads = ["", "first", "last", "from", "until", "size", "file"].map(String::from).into();
-    [heads].into_iter().chain(rows.into_iter().map(|(_, cells)| cells)).collect()
 }
