@@ -74,7 +74,7 @@ enum Command {
     Diff(diff::Args),
     Verify(verify::Args),
     Repair(repair::Args),
-    #[command(alias = "restore")]
+    #[command(visible_alias = "restore")]
     Merge(merge::Args),
     Import(import::Args),
     Export(export::Args),
