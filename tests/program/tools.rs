@@ -82,6 +82,45 @@ fn merge_folds_the_log_into_a_snapshot_that_serves_and_dumps() {
 }
 
 #[test]
+fn a_snapshot_is_dumped_as_its_tree_is_and_a_subtree_needs_only_its_own_slices() {
+    let home = Home::new("");
+    let server = home.serve();
+    let (mut client, mut random) = (Client::new(&server), fastrand::Rng::with_seed(1));
+    // Each of these is larger than a slice.
+    for tree in ["/ash", "/elm", "/oak"] {
+        client.must(create(tree, "", 0));
+        for n in 0..3 {
+            let bark: String = (0..200_000).map(|_| random.alphabetic()).collect();
+            client.must(create(&format!("{tree}/{n}"), bark, 0));
+        }
+    }
+    server.stop();
+    let file = home.json("merge data")[0]["snapshot"].as_str().unwrap().to_owned();
+    for filter in [
+        "--op snapshot,session,node",
+        "--path /elm",
+        "--path /e*",
+        "--path /elm/1 --path /elm/2",
+        "--path /ash/0 --path /oak",
+    ] {
+        let listed = home.json(&format!("dump {file} {filter}"));
+        assert!(
+            listed.len() > 1 && listed == home.json(&format!("dump data --nodes {filter}")),
+            "{filter}"
+        );
+    }
+
+    let path = home.dir.path().join(&file);
+    overwrite(&path, path.metadata().unwrap().len() as usize * 3 / 4, b"rot in the oak");
+    assert_eq!(
+        home.column(&format!("dump {file} --path /ash"), "numChildren"),
+        json!([3, 0, 0, 0])
+    );
+    let whole = home.run(&["dump", &file]);
+    assert!(whole.code == Some(1) && whole.out.is_empty() && whole.err.contains("bad checksum"));
+}
+
+#[test]
 fn damage_stops_every_command_with_the_file_the_offset_and_the_zxids_and_changes_nothing() {
     let home = small_grove();
     flip_a_bit(&home.files("log")[1], "<ring 6>");

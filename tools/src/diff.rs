@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use treering_format::tree::Lease;
-use treering_store::offline::{Point, State};
+use treering_store::offline::{NodeView, Point, State};
 use treering_store::tree::Difference;
 
 use crate::error::{Error, Result};
@@ -70,8 +70,10 @@ pub fn run(args: &Args) -> Result {
     before.tree.diff(&after.tree, |difference| match difference {
         Difference::Node { path, before, after } if is_wanted(path) => {
             let (mut old_acl, mut new_acl) = (Vec::new(), Vec::new());
-            let before = before.map(|node| args.secrets.node(node, &mut old_acl));
-            let after = after.map(|node| args.secrets.node(node, &mut new_acl));
+            let before =
+                before.map(|node| args.secrets.node(&NodeView::of(path, node), &mut old_acl));
+            let after =
+                after.map(|node| args.secrets.node(&NodeView::of(path, node), &mut new_acl));
             change(&mut lines, ("path", Text(path)), [before, after])
         }
         Difference::Holder { before, after } if args.path.is_none() => {

@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use treering_format::tree::path;
+
 use crate::error::{Error, Result};
 use crate::input::{self, Paths, Start, Until};
 
@@ -87,6 +89,21 @@ impl Filter {
     pub fn passes_path(&self, path: Option<&[u8]>) -> bool {
         self.paths.is_empty()
             || path.is_some_and(|path| self.paths.iter().any(|paths| paths.contain(path)))
+    }
+
+    /// All the tests, for a line that has no number, time or path.
+    pub fn passes_bare(&self, op: &str, session: Option<u64>) -> bool {
+        self.passes(&[op], None, None, session) && self.passes_path(None)
+    }
+
+    /// The lowest node whose subtree has every path that passes.
+    pub fn top(&self) -> Vec<u8> {
+        let mut tops = self.paths.iter().map(Paths::top);
+        let mut lineage: Vec<_> = path::lineage(tops.next().unwrap_or(b"/")).collect();
+        for top in tops {
+            lineage.retain(|&above| path::lineage(top).any(|path| path == above));
+        }
+        lineage[0].into()
     }
 }
 

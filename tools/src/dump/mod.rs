@@ -8,7 +8,6 @@ mod transactions;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
-use treering_format::tree::CONTENTS;
 use treering_store::offline::{Kind, Point, Source, Step, Unit, Walk};
 use treering_store::snapshot::Snapshot;
 
@@ -112,15 +111,15 @@ impl Dump {
     }
 
     fn state(&mut self, source: &Source, args: &Args) -> Result {
-        if let Kind::Snapshot(file) = &source.kind
-            && let snapshot = Snapshot::open_file(file.clone())?
-            && snapshot.identity().contents != CONTENTS
-        {
-            return self.slices(&snapshot);
+        if let Some(listing) = source.listing(&self.filter.top())? {
+            return self.listing(&listing);
+        }
+        if let Kind::Snapshot(file) = &source.kind {
+            return self.slices(&Snapshot::open_file(file.clone())?);
         }
         let point = if source.is_snapshot() { Point::End } else { args.filter.until.point() };
         let state = source.state_at(point)?;
         warn_about(&state);
-        Ok(self.tree(&state.tree)?)
+        self.tree(&state.tree)
     }
 }

@@ -1,8 +1,7 @@
 //! The lines for a snapshot.
 
-use std::io;
-
 use treering_format::tree::Selection;
+use treering_store::offline::{Listing, NodeView};
 use treering_store::snapshot::Snapshot;
 use treering_store::tree::{Lifetime, Tree};
 
@@ -14,37 +13,50 @@ use crate::output::tree;
 pub const OPS: &[&str] = &["snapshot", "session", "node", "holder", "lease"];
 
 impl Dump {
-    /// A node is filtered by when its data was last set, and by the session that owns it. A lease
-    /// is filtered by its grant's zxid.
-    pub(super) fn tree(&mut self, tree: &Tree) -> io::Result<()> {
-        let Self { lines, filter, secrets, acl_text } = self;
-        let passes =
-            |op, session| filter.passes(&[op], None, None, session) && filter.passes_path(None);
-        if passes("snapshot", None) {
-            let nodes = Number(tree.node_count() as u64);
-            lines
-                .begin(&[("zxid", Zxid(tree.zxid())), ("", Blank)], "snapshot")
-                .field("nodes", nodes)
-                .end()?;
+    pub(super) fn tree(&mut self, tree: &Tree) -> Result {
+        self.head(tree, tree.node_count())?;
+        tree.walk(&self.filter.top(), |path, node| self.node(NodeView::of(path, node)))?;
+        self.leases(tree)
+    }
+
+    pub(super) fn listing(&mut self, listing: &Listing) -> Result {
+        self.head(&listing.sparse, listing.node_count())?;
+        listing.walk(|node| self.node(node))?;
+        self.leases(&listing.sparse)
+    }
+
+    /// What comes before the nodes.
+    fn head(&mut self, tree: &Tree, nodes: usize) -> Result {
+        let Self { lines, filter, secrets, .. } = self;
+        if filter.passes_bare("snapshot", None) {
+            let line = lines.begin(&[("zxid", Zxid(tree.zxid())), ("", Blank)], "snapshot");
+            line.field("nodes", Number(nodes as u64)).end()?;
         }
-        for session in tree.sessions().filter(|session| passes("session", Some(session.id))) {
+        for session in tree.sessions().filter(|it| filter.passes_bare("session", Some(it.id))) {
             let line =
                 lines.begin(&[("", Blank); 2], "session").field("session", Session(session.id));
             secrets.session(session, line).end()?;
         }
-        tree.walk(b"/", |path, node| {
-            let (_, meta, _) = node.parts();
-            let owner =
-                if let Lifetime::Ephemeral(owner) = meta.lifetime { Some(owner) } else { None };
-            if !(filter.passes_path(Some(path))
-                && filter.passes(&["node"], Some(meta.mzxid), Some(meta.mtime), owner))
-            {
-                return Ok(());
-            }
-            let fields = secrets.node(node, acl_text);
-            lines.begin(&fields[..2], "node").field("path", Text(path)).fields(&fields[2..]).end()
-        })?;
-        for holder in tree.leases().holders().filter(|_| passes("holder", None)) {
+        Ok(())
+    }
+
+    /// A node is filtered by when its data was last set, and by the session that owns it.
+    fn node(&mut self, node @ NodeView { path, meta, .. }: NodeView<'_>) -> Result {
+        let owner = if let Lifetime::Ephemeral(owner) = meta.lifetime { Some(owner) } else { None };
+        if self.filter.passes_path(Some(path))
+            && self.filter.passes(&["node"], Some(meta.mzxid), Some(meta.mtime), owner)
+        {
+            let fields = self.secrets.node(&node, &mut self.acl_text);
+            let line = self.lines.begin(&fields[..2], "node").field("path", Text(path));
+            line.fields(&fields[2..]).end()?;
+        }
+        Ok(())
+    }
+
+    /// A lease is filtered by its grant's zxid.
+    fn leases(&mut self, tree: &Tree) -> Result {
+        let Self { lines, filter, secrets, .. } = self;
+        for holder in tree.leases().holders().filter(|_| filter.passes_bare("holder", None)) {
             let line = lines.begin(&[("", Blank); 2], "holder").field("holder", Text(holder.name));
             line.fields(&secrets.holder(&holder)).end()?;
         }

@@ -95,7 +95,7 @@ impl Dump {
                 )
             }
         };
-        match self.filter.passes(&[op], None, None, None) && self.filter.passes_path(None) {
+        match self.filter.passes_bare(op, None) {
             true => self.lines.begin(&[("", Blank); 3], op).fields(&fields).end(),
             false => Ok(()),
         }

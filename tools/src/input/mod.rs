@@ -4,6 +4,7 @@ mod time;
 
 use std::path::{Path, PathBuf};
 
+use treering_format::tree::path;
 use treering_log::Error as LogError;
 use treering_store::Options;
 use treering_store::offline::{self, Point, Source, backup};
@@ -133,6 +134,16 @@ impl Paths {
             Some(prefix) => Self::Prefix(prefix.into()),
             None => Self::Subtree(path.trim_end_matches('/').into()),
         })
+    }
+
+    /// A node whose subtree has them all.
+    pub fn top(&self) -> &[u8] {
+        match self {
+            Self::Subtree(top) if !top.is_empty() => top,
+            Self::Subtree(path) | Self::Prefix(path) => {
+                path::split(path).map_or(b"/", |(parent, _)| parent)
+            }
+        }
     }
 
     #[inline]

@@ -3,7 +3,8 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use treering_format::tree::{Acl, Holder, Lease, Lifetime, Owner};
-use treering_store::tree::{self, Node};
+use treering_store::offline::NodeView;
+use treering_store::tree;
 
 use super::lines::Value::*;
 use super::lines::{Field, Lines};
@@ -49,12 +50,12 @@ impl Secrets {
     }
 
     /// All that a node has but its path. The first two tell when its data was last set.
-    pub fn node<'a>(self, node: &'a Node, acl_text: &'a mut Vec<u8>) -> [Field<'a>; 12] {
-        let (data, stat) = node.read();
+    pub fn node<'a>(self, node: &NodeView<'a>, acl_text: &'a mut Vec<u8>) -> [Field<'a>; 12] {
+        let stat = node.stat();
         [
             ("mzxid", Zxid(stat.mzxid)),
             ("mtime", Time(stat.mtime)),
-            lifetime(node.lifetime()),
+            lifetime(node.meta.lifetime),
             ("czxid", Zxid(stat.czxid)),
             ("ctime", Time(stat.ctime)),
             ("pzxid", Zxid(stat.pzxid)),
@@ -62,8 +63,8 @@ impl Secrets {
             ("cversion", Signed(stat.cversion.into())),
             ("aversion", Signed(stat.aversion.into())),
             ("numChildren", Number(stat.num_children.into())),
-            self.acl(node.acl(), acl_text),
-            ("data", Bytes(data)),
+            self.acl(node.acl, acl_text),
+            ("data", Bytes(node.data)),
         ]
     }
 }

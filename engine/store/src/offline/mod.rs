@@ -15,6 +15,7 @@ mod foreign;
 mod found;
 mod hdfs;
 mod history;
+mod listing;
 mod recognise;
 mod repair;
 mod restore;
@@ -37,6 +38,7 @@ pub use walk::{LogFile, Stamp, Walked};
 pub use zookeeper::export::Exported;
 #[doc(hidden)]
 pub use {
+    listing::{Listing, NodeView},
     source::Kind,
     walk::{Change, Step, Walk},
 };

@@ -131,13 +131,17 @@ impl Snapshot {
     }
 
     fn replay_entries<M: StateMachine>(&self, machine: &mut M) -> Result<()> {
-        let slices = &self.manifest.slices;
         self.for_each_entry(|index, entry| {
-            // The first slice that was captured after this entry, and all later ones, show it.
-            let newer = slices.get(slices.partition_point(|slice| slice.applied < index));
-            let scope = Scope::Below(&newer.ok_or(MISMATCH)?.from);
-            apply_entry(machine, entry, scope, |_, _| ()).map(drop)
+            apply_entry(machine, entry, self.scope_of(index)?, |_, _| ()).map(drop)
         })
+    }
+
+    /// The keys that still lack entry `index`. The first slice that was captured after it, and all
+    /// later ones, show it.
+    pub(crate) fn scope_of(&self, index: u64) -> Result<Scope<'_>, Malformed> {
+        let slices = &self.manifest.slices;
+        let newer = slices.get(slices.partition_point(|slice| slice.applied < index));
+        Ok(Scope::Below(&newer.ok_or(MISMATCH)?.from))
     }
 
     /// Lends `visit` each entry of transactions that was applied during the capture, with its index.

@@ -1,8 +1,9 @@
 //! Writes between the slices of a snapshot. A stepper holds the snapshot still at any slice.
 
-use treering_format::tree::{Acl, Grant, Permissions};
+use treering_format::tree::{Acl, Grant, Permissions, Selection};
 use treering_format::wire::{Op, opcode};
 use treering_store::log::sim::{SimDisk, Stepper};
+use treering_store::offline::{self, NodeView, Point, Source};
 use treering_store::snapshot::Snapshot;
 use treering_store::tree::{Keeper, Now, Timing, Tree};
 use treering_store::{Options, Result, Scope, log, transactions};
@@ -66,12 +67,40 @@ impl Bench {
         let dirs = self.options.dirs(DIR);
         let snapshot = Snapshot::open(&dirs.snapshots, index)?;
         assert_eq!(image(&snapshot.load()?), image(&self.replay_through(index)?));
+        self.check_listings(&snapshot);
 
         let recovered = treering_store::rebuild::<Tree>(&dirs, snapshot.identity(), None)?;
         assert_eq!(recovered.unusable, [""; 0]);
         assert_eq!(image(&recovered.machine), image(&self.replay_through(u64::MAX)?));
         assert_eq!(image(&recovered.machine), image(self.keeper.tree()));
         Ok(snapshot)
+    }
+
+    /// Listing any subtree of a snapshot gives what loading it does.
+    fn check_listings(&self, snapshot: &Snapshot) {
+        let source = Source::open(snapshot.path(), self.options.clone()).unwrap();
+        let tree = source.state_at(Point::End).unwrap().tree;
+        let spell = |node: NodeView<'_>| format!("{node:?}");
+        for top in ["/", "/a", "/a/a-", "/b/a/b", "/p"].map(str::as_bytes) {
+            let (mut listed, mut loaded) = (Vec::new(), Vec::new());
+            let listing = source.listing(top).unwrap().unwrap();
+            let walked = listing.walk(|node| {
+                listed.push(spell(node));
+                Ok::<_, offline::Error>(())
+            });
+            tree.for_each(top, |path, node| loaded.push(spell(NodeView::of(path, node))));
+            assert_eq!(
+                (walked.map(|()| listed).unwrap(), listing.node_count()),
+                (loaded.clone(), loaded.len())
+            );
+
+            let sparse = &listing.sparse;
+            assert!(sparse.zxid() == tree.zxid() && sparse.sessions().eq(tree.sessions()));
+            assert!(sparse.leases().holders().eq(tree.leases().holders()));
+            assert!(
+                sparse.leases().select(Selection::ALL).eq(tree.leases().select(Selection::ALL))
+            );
+        }
     }
 
     fn replay_through(&self, last: u64) -> Result<Tree> {
@@ -157,6 +186,14 @@ fn acls_that_come_and_go_during_a_snapshot_stay_with_their_own_nodes() -> Result
         &[create_with("/q/a", shared, 0)],
         &[delete("/a")],
         &[create_with("/r", other, 0)],
+    ])
+}
+
+#[test]
+fn a_quota_that_is_set_during_a_snapshot_reports_the_usage_at_its_end() -> Result<()> {
+    at_every_slice(&[
+        &[create("/zookeeper/quota/p"), create("/zookeeper/quota/p/zookeeper_stats")],
+        &[create("/p/b")],
     ])
 }
 
