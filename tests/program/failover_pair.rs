@@ -12,7 +12,7 @@ use zookeeper_client::Client;
 
 use crate::coordinator::{Coordinator, free_address, mode_of};
 use crate::failover_rig::status_of;
-use crate::harness::{Home, Process, eventually, run, treering};
+use crate::harness::{Home, Process, RaiseOnDrop, eventually, run, treering};
 use crate::protocol::OPEN;
 use crate::proxy::{Fault, Proxy};
 
@@ -34,7 +34,7 @@ fn no_acknowledged_write_is_lost_whichever_part_is_killed_paused_or_cut_off() {
     let (load, addresses) =
         (Load::default(), pair.sides.each_ref().map(|side| side.address.clone()));
     thread::scope(|scope| {
-        let _stop = StopOnDrop(&load);
+        let _stop = RaiseOnDrop(&load.is_over);
         for (side, address) in addresses.iter().enumerate() {
             let load = &load;
             scope.spawn(move || load.write(side, address));
@@ -212,14 +212,6 @@ struct Write {
     zxid: i64,
     sent: Instant,
     answered: Instant,
-}
-
-struct StopOnDrop<'a>(&'a Load);
-
-impl Drop for StopOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.is_over.store(true, SeqCst);
-    }
 }
 
 impl Load {

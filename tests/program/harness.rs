@@ -8,6 +8,7 @@ use std::io::{self, BufRead, BufReader, Lines, Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
@@ -119,6 +120,15 @@ pub fn json_lines(text: &str) -> Vec<Value> {
 #[track_caller]
 pub fn assert_says(said: &str, phrases: &[&str]) {
     phrases.iter().for_each(|phrase| assert!(said.contains(phrase), "no {phrase:?} in:\n{said}"));
+}
+
+/// Tells other threads that a test is over, even if it has failed.
+pub struct RaiseOnDrop<'a>(pub &'a AtomicBool);
+
+impl Drop for RaiseOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, SeqCst);
+    }
 }
 
 /// Is killed when it is dropped.

@@ -7,7 +7,7 @@ use std::thread;
 use rustix::process::{Resource, Rlimit, getrlimit, prlimit, setrlimit};
 
 use crate::client::*;
-use crate::harness::{Home, Server, eventually};
+use crate::harness::{Home, RaiseOnDrop, Server, eventually};
 
 const MEGABYTE: usize = 1_000_000;
 const SETTINGS: &str = "maxClientCnxns=0\n4lw.commands.whitelist=mntr\nmaxSessionTimeout=600000";
@@ -21,12 +21,6 @@ fn crowd(server: &Server, count: usize) -> Vec<Client> {
 
 /// Runs `trouble` while another client reads, writes and pings, and must be answered every time.
 fn beside_a_bystander<T>(server: &Server, trouble: impl FnOnce() -> T) -> T {
-    struct RaiseOnDrop<'a>(&'a AtomicBool);
-    impl Drop for RaiseOnDrop<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, SeqCst);
-        }
-    }
     let (mut bystander, is_over) = (Client::new(server), AtomicBool::new(false));
     thread::scope(|scope| {
         scope.spawn(|| {
