@@ -17,6 +17,8 @@ use crate::engine::{apply_entry, transactions};
 
 /// How many decoded slices each thread may have waiting.
 const DECODE_AHEAD: usize = 8;
+/// Bringing a page in may map those before it again, within one page table.
+const FAULT_AROUND: u64 = 2 << 20;
 const MISMATCH: Malformed = Malformed::Invalid("the entries are not those of the capture");
 
 /// A mapped snapshot whose header and manifest have been checked.
@@ -73,7 +75,9 @@ impl Snapshot {
 
     /// Checks every checksum.
     pub fn verify(&self) -> Result<()> {
-        self.manifest.chunks().try_for_each(|chunk| self.read(chunk, |stored| chunk.verify(stored)))
+        self.manifest
+            .chunks()
+            .try_for_each(|chunk| self.read_alone(chunk, |stored| chunk.verify(stored)))
     }
 
     /// Checks all that can be checked without holding the state: that every part of it decodes.
@@ -152,7 +156,7 @@ impl Snapshot {
         let Manifest { slices, entries, last, .. } = &self.manifest;
         let (mut index, mut zstd) = (slices[0].applied, Zstd::default());
         for chunk in entries {
-            self.read(chunk, |stored| {
+            self.read_alone(chunk, |stored| {
                 Record::decode_all(chunk.unpack(stored, &mut zstd)?).try_for_each(|record| {
                     let Record::Entry { kind, data, .. } = record? else { return Err(MISMATCH) };
                     index += 1;
@@ -169,7 +173,9 @@ impl Snapshot {
         slice: &Slice,
         read: impl FnOnce(&[u8]) -> Result<T, Malformed>,
     ) -> Result<T> {
-        self.read(&slice.chunk, |stored| read(slice.chunk.unpack(stored, &mut Zstd::default())?))
+        self.read_alone(&slice.chunk, |stored| {
+            read(slice.chunk.unpack(stored, &mut Zstd::default())?)
+        })
     }
 
     /// Lends `read` a chunk's stored bytes, which then leave our resident memory again.
@@ -182,6 +188,17 @@ impl Snapshot {
             read(self.mapping.fetch(chunk.range()).map_err(Error::io("read", self.path()))?);
         self.mapping.release(chunk.range());
         result.map_err(|cause| self.damage(chunk.offset, cause))
+    }
+
+    /// The same where no other thread is reading, so that the chunks before it can leave too.
+    fn read_alone<T>(
+        &self,
+        chunk: &Chunk,
+        read: impl FnOnce(&[u8]) -> Result<T, Malformed>,
+    ) -> Result<T> {
+        let result = self.read(chunk, read);
+        self.mapping.release(chunk.offset.saturating_sub(FAULT_AROUND)..chunk.offset);
+        result
     }
 
     fn damage(&self, offset: u64, cause: Malformed) -> Error {

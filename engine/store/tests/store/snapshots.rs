@@ -263,3 +263,24 @@ fn a_log_that_is_kept_apart_is_not_taken_over_by_another_data_directory() -> Res
     assert!(matches!(refusal(&disk), Error::LogBehind { last: None, .. }), "nor is it forgotten");
     Ok(())
 }
+
+#[test]
+fn a_snapshot_that_has_been_checked_does_not_stay_in_memory() -> Result<()> {
+    let scratch = tempfile::tempdir().unwrap();
+    let (tree, mut bark) = (TreeStore::open(scratch.path())?, vec![0; 300_000]);
+    for n in 0..60 {
+        fastrand::Rng::with_seed(n).fill(&mut bark);
+        tree.create(&format!("/{n}"), &bark, Create::PERSISTENT).wait()?;
+    }
+    let index = tree.snapshot()?;
+    tree.close()?;
+
+    let dirs = Options::default().dirs(scratch.path());
+    let snapshot = snapshot::Snapshot::open(&dirs.snapshots, index)?;
+    snapshot.verify()?;
+    let maps = std::fs::read_to_string("/proc/self/smaps").unwrap();
+    let (_, ours) = maps.split_once(snapshot.path().to_str().unwrap()).unwrap();
+    let resident = ours.lines().find_map(|line| line.strip_prefix("Rss:")?.strip_suffix("kB"));
+    assert!(resident.unwrap().trim().parse::<u32>().unwrap() < 500, "{resident:?} kB");
+    Ok(())
+}
