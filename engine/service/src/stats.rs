@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use treering_format::quorum::Member;
 use treering_format::standby::Report;
 use treering_format::wire::Header;
 use treering_store::log::Histogram;
 
 use crate::client::Connection;
+use crate::quorum::{KnownMember, Overview};
 use crate::standby::Lag;
 
 /// The server's.
@@ -25,25 +25,20 @@ pub(crate) struct Stats {
     pub last_read: Option<Instant>,
     /// How long the replies to writes waited.
     pub commit_micros: Histogram,
-    /// A cluster's members, as this one knows them.
-    pub members: Vec<KnownMember>,
+    /// `None` unless it is a member of a cluster.
+    pub cluster: Option<Overview>,
     /// `None` unless it is a standby.
     pub lag: Option<Lag>,
     /// What its own standbys last reported, each with how many entries it then lacked.
     pub standbys: Vec<(u64, Report)>,
 }
 
-pub(crate) struct KnownMember {
-    pub number: u64,
-    pub member: Member,
-    pub is_voter: bool,
-    pub is_leader: bool,
-    /// Only the leader knows these two.
-    pub entries_behind: Option<u64>,
-    pub is_silent: bool,
-}
-
 impl Stats {
+    /// Its cluster's, if it has one.
+    pub fn members(&self) -> Vec<KnownMember> {
+        self.cluster.as_ref().map(Overview::members).unwrap_or_default()
+    }
+
     #[inline]
     pub fn note_answered(&mut self, connection: &mut Connection, waited: Duration) {
         let micros = waited.as_micros() as u64;

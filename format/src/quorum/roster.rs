@@ -113,6 +113,11 @@ pub struct Roster {
 }
 
 impl Roster {
+    /// Whether any quorum counts this member.
+    pub fn has_voter(&self, id: MemberId) -> bool {
+        self.voters.iter().any(|voters| voters.contains(&id))
+    }
+
     /// The data of its entry, which a snapshot's manifest repeats.
     pub fn encode(&self) -> Vec<u8> {
         codec::to_vec(self)

@@ -165,7 +165,8 @@ fn dump(Station { keeper, .. }: &mut Station, _: Files) -> Value {
 }
 
 fn leader(Station { clients, .. }: &mut Station, _: Files) -> Value {
-    let leader = clients.stats.members.iter().find(|member| member.is_leader);
+    let members = clients.stats.members();
+    let leader = members.iter().find(|member| member.is_leader);
     json!({
         "is_leader": matches!(clients.service(), Service::Leading { .. }),
         "leader_id": leader.map_or(-1, |leader| leader.number as i64),
@@ -219,7 +220,7 @@ fn server_stats(station: &mut Station, files: Files) -> Value {
 }
 
 fn voting_view(station: &mut Station, _: Files) -> Value {
-    let voters = station.clients.stats.members.iter().filter(|known| known.is_voter);
+    let voters = station.clients.stats.members().into_iter().filter(|known| known.is_voter);
     let view = voters.map(|known| {
         let member = &known.member;
         let address = |port| [format!("{}:{port}", member.host)];

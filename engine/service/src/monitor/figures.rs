@@ -72,7 +72,7 @@ pub(crate) fn figures(clients: &Clients, keeper: &Keeper) -> Vec<Figure> {
             "synced_followers", "following_voters", "Voters that follow": clients.in_touch.0;
             "synced_observers", "following_observers", "Observers that follow": clients.in_touch.1;
             "treering_members_most_entries_behind", "members_most_entries_behind", "How far behind the slowest member is":
-                stats.members.iter().filter_map(|member| member.entries_behind).max().unwrap_or(0);
+                stats.members().iter().filter_map(|member| member.entries_behind).max().unwrap_or(0);
         }),
         _ => {}
     }

@@ -25,7 +25,7 @@ fn summarise(station: &Station) -> Value {
         let counts: Vec<_> = histogram.buckets().map(|(_, count)| count).collect();
         (name, json!({"sum": histogram.sum(), "counts": counts}))
     });
-    let members = clients.stats.members.iter().map(|known| {
+    let members = clients.stats.members().into_iter().map(|known| {
         let role = match (known.is_leader, known.is_voter, known.member.is_observer) {
             (true, ..) => "leader",
             (_, true, _) => "follower",

@@ -89,35 +89,42 @@ fn judge(present: &BTreeMap<u64, Hello>, own: u64) -> Verdict {
             false => Verdict::Wait("the other members belong to different clusters".into()),
         };
     }
-    let configured = &present[&own].configured;
+    match founder(present, &present[&own].configured) {
+        Ok(founder) if founder == own => Verdict::Found,
+        Ok(founder) => Verdict::Wait(format!("member {founder} is to found it")),
+        Err(why) => Verdict::Wait(why),
+    }
+}
+
+/// The first voter that has the data, if any has, or else why there can be none yet.
+fn founder(
+    present: &BTreeMap<u64, Hello>,
+    configured: &BTreeMap<u64, bool>,
+) -> Result<u64, String> {
+    if let Some(absent) = configured.keys().find(|number| !present.contains_key(number)) {
+        return Err(format!(
+            "member {absent} does not answer, and a new cluster needs all of its members"
+        ));
+    }
+    if let Some((other, _)) = present.iter().find(|(_, hello)| hello.configured != *configured) {
+        return Err(format!("member {other} has other server.N lines"));
+    }
     let mut seeded = present.iter().filter_map(|(number, hello)| Some((number, hello.seed?)));
     let first_seeded = seeded.next();
-    let is_founder = |number: &&u64| {
-        !configured[*number] && present[*number].seed == first_seeded.map(|first| first.1)
-    };
-    Verdict::Wait(
-        if let Some(absent) = configured.keys().find(|number| !present.contains_key(number)) {
-            format!("member {absent} does not answer, and a new cluster needs all of its members")
-        } else if let Some((other, _)) =
-            present.iter().find(|(_, hello)| hello.configured != *configured)
-        {
-            format!("member {other} has other server.N lines")
-        } else if let Some(((first, ours), (second, theirs))) = first_seeded
-            .zip(seeded.find(|other| Some(other.1) != first_seeded.map(|first| first.1)))
-        {
-            format!(
-                "members {first} and {second} hold different data, at zxids {:#x} and {:#x}; \
+    if let Some((first, ours)) = first_seeded
+        && let Some((second, theirs)) = seeded.find(|(_, seed)| *seed != ours)
+    {
+        return Err(format!(
+            "members {first} and {second} hold different data, at zxids {:#x} and {:#x}; \
              keep it on one, and empty the others",
-                ours.zxid, theirs.zxid
-            )
-        } else {
-            match configured.keys().find(is_founder) {
-                Some(&founder) if founder == own => return Verdict::Found,
-                Some(founder) => format!("member {founder} is to found it"),
-                None => "only an observer holds the data; give it to a member that votes".into(),
-            }
-        },
-    )
+            ours.zxid, theirs.zxid
+        ));
+    }
+    let seed = first_seeded.map(|(_, seed)| seed);
+    let mut voters = configured.iter().filter(|(_, is_observer)| !**is_observer);
+    let founder =
+        voters.find(|(number, _)| present[number].seed == seed).map(|(&number, _)| number);
+    founder.ok_or_else(|| "only an observer holds the data; give it to a member that votes".into())
 }
 
 /// The others know of no roster until they have the founder's snapshot, so only it can be elected.

@@ -106,13 +106,10 @@ impl Node {
 
     /// The reign, and a zxid in it that covers every write that has been acknowledged by now.
     pub(super) async fn barrier(&self) -> Result<(u64, u64), Refusal> {
-        let reign = |state: &mut State| match state.service() {
-            Service::Leading { reign } => Some(reign),
-            _ => None,
-        };
         // A follower may know of the election before the reign has opened.
-        let reign = timeout(self.shared.times.heartbeat, self.shared.wait_for(reign)).await;
-        let reign = reign.map_err(|_| Refusal::NotLeading)?;
+        let reign = self.shared.wait_for(|state| state.reign());
+        let reign =
+            timeout(self.shared.times.heartbeat, reign).await.map_err(|_| Refusal::NotLeading)?;
         self.raft
             .ensure_linearizable(ReadPolicy::ReadIndex)
             .await
@@ -210,12 +207,13 @@ impl Node {
 }
 
 impl State {
+    /// The reign in which it serves as the leader.
+    pub fn reign(&self) -> Option<u64> {
+        if let Service::Leading { reign } = self.service() { Some(reign) } else { None }
+    }
+
     fn require_reign(&self, reign: u64) -> Result<(), Refusal> {
-        if self.service() == (Service::Leading { reign }) {
-            Ok(())
-        } else {
-            Err(Refusal::NotLeading)
-        }
+        if self.reign() == Some(reign) { Ok(()) } else { Err(Refusal::NotLeading) }
     }
 
     fn take_proposal(&mut self) -> Option<Vec<u8>> {

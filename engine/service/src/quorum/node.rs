@@ -5,23 +5,23 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
-use openraft::{Instant as _, RaftMetrics, SnapshotPolicy};
+use openraft::{RaftMetrics, SnapshotPolicy};
 use tokio::sync::Mutex;
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
-use treering_format::quorum::{Member, MemberId, Request, Roster};
+use treering_format::quorum::{MemberId, Request, Roster};
 
 use super::formation;
 use super::home::Home;
 use super::links::Links;
 use super::log_store::LogStore;
 use super::machine::Machine;
+use super::overview::Overview;
 use super::peer::Peers;
 use super::shared::{Shared, State, Times};
 use super::types::{Raft, Types, our_id, our_roster};
 use crate::client::Service;
 use crate::station::Station;
-use crate::stats::KnownMember;
 use crate::{Config, Error, Result};
 
 /// Clones share it.
@@ -61,6 +61,8 @@ impl Node {
         let raft = raft.await.map_err(|error| {
             shared.take_failure().unwrap_or(Error::Consensus(error.to_string()))
         })?;
+        let overview = Overview { metrics: raft.metrics(), patience: shared.times.election };
+        shared.change(|state| state.station.clients.stats.cluster = Some(overview));
         let node = Self { id: home.file.id, raft, shared, links, changing: Rc::default() };
         node.spawn(async |node| node.do_duty().await);
         node.spawn(async |node| node.keep_house().await);
@@ -141,11 +143,8 @@ impl Node {
                 }
                 known = roster;
             }
-            let members = self.describe_members(&known);
             let newest = self.shared.change(|state| {
-                state.station.clients.stats.members = members;
-                state.station.clients.is_voter =
-                    known.voters.iter().any(|voters| voters.contains(&self.id));
+                state.station.clients.is_voter = known.has_voter(self.id);
                 obsolete = state.engine_mut().take_obsolete().map_or(obsolete, |last| last.index);
                 if !state.has_leader() {
                     state.station.keeper.take_heard();
@@ -171,27 +170,6 @@ impl Node {
             }
             sleep(self.shared.times.heartbeat).await;
         }
-    }
-
-    fn describe_members(&self, roster: &Roster) -> Vec<KnownMember> {
-        self.metrics(|metrics| {
-            let describe = |(id, member): (&MemberId, &Member)| {
-                let matched = metrics.replication.as_ref().and_then(|all| all.get(id));
-                let last = our_id(metrics.last_applied).index;
-                let answered = metrics.heartbeat.as_ref().and_then(|all| all.get(id));
-                let silence = answered.map(|at| at.map_or(Duration::MAX, |at| at.elapsed()));
-                KnownMember {
-                    number: id.number,
-                    member: member.clone(),
-                    is_voter: roster.voters.iter().any(|voters| voters.contains(id)),
-                    is_leader: metrics.current_leader == Some(*id),
-                    entries_behind: matched
-                        .map(|&matched| last.saturating_sub(our_id(matched).index)),
-                    is_silent: *id != self.id && silence > Some(self.shared.times.election),
-                }
-            };
-            roster.members.iter().map(describe).collect()
-        })
     }
 
     fn compare_with_config(&self, roster: &Roster) {
@@ -235,7 +213,6 @@ fn raft_config(times: Times) -> openraft::Config {
         election_timeout_min: millis(times.election / 2),
         election_timeout_max: millis(times.election),
         enable_pre_vote: Some(true),
-
         // A member that was put back from a copy, against advice, at least catches up.
         allow_log_reversion: Some(true),
         // The engine says when to snapshot and what to purge.

@@ -72,7 +72,6 @@ impl Shared {
             electing_since: None,
             unlogged: None,
             followers: BTreeMap::new(),
-
             diverged: BTreeSet::new(),
             failure: None,
         };

@@ -11,8 +11,8 @@ use treering_format::quorum::{Change, Member, MemberId, Refusal, Roster};
 use treering_store::tree::Tree;
 
 use super::Node;
+use super::shared::State;
 use super::types::our_id;
-use crate::client::Service;
 use crate::config::is_on_loopback;
 
 /// A member that is this few entries behind has caught up.
@@ -27,11 +27,12 @@ impl Node {
         loop {
             sleep(self.shared.times.heartbeat).await;
             let _changing = self.changing.lock().await;
-            let Roster { voters, mut members, .. } = self.roster();
+            let roster = self.roster();
+            let (voters, mut members) = (&roster.voters, roster.members.clone());
             let mut settled = voters.last().cloned().unwrap_or_default();
-            let was_voter = |id: &MemberId| voters.iter().any(|earlier| earlier.contains(id));
-            members
-                .retain(|id, member| settled.contains(id) || member.is_observer || !was_voter(id));
+            members.retain(|id, member| {
+                settled.contains(id) || member.is_observer || !roster.has_voter(*id)
+            });
 
             let is_due = |(id, member): &(&MemberId, &Member)| {
                 voters.len() == 1
@@ -48,7 +49,7 @@ impl Node {
                 settled.retain(|id| id.number != heir.number);
                 settled.insert(heir);
             }
-            if voters != [settled.clone()] {
+            if *voters != [settled.clone()] {
                 let _ = self.set_roster(settled, members).await;
             }
             self.publish_config();
@@ -64,8 +65,7 @@ impl Node {
             return Ok(());
         }
         let (_, member) = by_number(&roster).remove(&id.number).ok_or(Refusal::NotAMember)?;
-        let ([voters], mut members) =
-            (<[_; 1]>::try_from(roster.voters).map_err(|_| Refusal::InProgress)?, roster.members);
+        let (voters, mut members) = (settled_voters(&roster)?, roster.members);
         tracing::info!(member = id.number, "a member has come back without its files");
         members.retain(|other, _| other.number != id.number || voters.contains(other));
         members.insert(id, member);
@@ -78,8 +78,7 @@ impl Node {
         self.links.ensemble.allows_reconfig.then_some(()).ok_or(Refusal::ReconfigDisabled)?;
         let changing = timeout(self.shared.times.election, self.changing.lock()).await;
         let (_changing, roster) = (changing.map_err(|_| Refusal::InProgress)?, self.roster());
-        let [voters] =
-            <[_; 1]>::try_from(roster.voters.clone()).map_err(|_| Refusal::InProgress)?;
+        let voters = settled_voters(&roster)?;
         let version =
             self.shared.read(|state| state.tree().node(Tree::CONFIG).map(|node| node.stat().mzxid));
         if change.version.is_some_and(|wanted| Some(wanted) != version) {
@@ -207,9 +206,7 @@ impl Node {
     }
 
     fn require_leading(&self) -> Result<(), Refusal> {
-        let is_leading =
-            self.shared.read(|state| matches!(state.service(), Service::Leading { .. }));
-        if is_leading { Ok(()) } else { Err(Refusal::NotLeading) }
+        self.shared.read(State::reign).map(drop).ok_or(Refusal::NotLeading)
     }
 
     /// Has `/zookeeper/config` list the members, and returns a zxid at which it does. `None` if this
@@ -224,6 +221,12 @@ impl Node {
             .try_change(|state| state.station.keeper.set_config(&lines, state.station.now()));
         published.ok()?
     }
+}
+
+/// The voters, unless they are being changed.
+fn settled_voters(roster: &Roster) -> Result<BTreeSet<MemberId>, Refusal> {
+    let [voters] = &roster.voters[..] else { return Err(Refusal::InProgress) };
+    Ok(voters.clone())
 }
 
 /// Of two with one number, that which has the vote.
