@@ -2,10 +2,9 @@
 
 use bincode::{Decode, Encode};
 
-use crate::Malformed;
-use crate::envelope::Envelope;
+use crate::envelope::enveloped;
 
-const ENVELOPE: Envelope = Envelope { magic: *b"TRNGBACK", name: "mark of a backup" };
+enveloped! { Mark: b"TRNGBACK", "mark of a backup"; }
 
 /// It is the file's name that keeps servers out, not this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
@@ -35,18 +34,6 @@ pub enum Break {
     Diverged,
     /// The part's own files were damaged.
     Damaged,
-}
-
-impl Mark {
-    /// The whole file.
-    pub fn encode(&self) -> Vec<u8> {
-        ENVELOPE.wrap(self)
-    }
-
-    /// Decodes the whole file.
-    pub fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
-        ENVELOPE.open(bytes)
-    }
 }
 
 impl std::fmt::Display for Break {

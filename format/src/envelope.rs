@@ -44,3 +44,25 @@ impl Envelope {
         }
     }
 }
+
+/// Gives each type, which is stored or sent as one envelope, its `encode` and `decode`.
+macro_rules! enveloped {
+    ($($type:ident $(<$bytes:lifetime>)?: $magic:literal, $name:literal;)*) => {$(
+        impl $(<$bytes>)? $type $(<$bytes>)? {
+            const ENVELOPE: $crate::envelope::Envelope =
+                $crate::envelope::Envelope { magic: *$magic, name: $name };
+
+            /// The whole file or message.
+            pub fn encode(&self) -> Vec<u8> {
+                Self::ENVELOPE.wrap(self)
+            }
+
+            /// Decodes the one that `bytes` starts with.
+            pub fn decode(bytes: &$($bytes)? [u8]) -> Result<Self, $crate::Malformed> {
+                Self::ENVELOPE.open(bytes)
+            }
+        }
+    )*};
+}
+
+pub(crate) use enveloped;

@@ -2,8 +2,7 @@
 
 use bincode::{Decode, Encode};
 
-use crate::Malformed;
-use crate::envelope::Envelope;
+use crate::envelope::enveloped;
 
 /// How far ZooKeeper's files went at one moment. It rests on names and contents, and so survives
 /// a copy of the directory.
@@ -17,19 +16,9 @@ pub struct Origin {
     pub last_logged: u64,
 }
 
+enveloped! { Origin: b"TRNGORIG", "record of an import"; }
+
 impl Origin {
-    const ENVELOPE: Envelope = Envelope { magic: *b"TRNGORIG", name: "record of an import" };
-
-    /// The whole file.
-    pub fn encode(&self) -> Vec<u8> {
-        Self::ENVELOPE.wrap(self)
-    }
-
-    /// Decodes the whole file.
-    pub fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
-        Self::ENVELOPE.open(bytes)
-    }
-
     /// Makes it cover another member's files too.
     pub fn extend(&mut self, other: Self) {
         for (names, more) in [(&mut self.snapshots, other.snapshots), (&mut self.logs, other.logs)]

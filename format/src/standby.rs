@@ -2,33 +2,10 @@
 
 use bincode::{BorrowDecode, Decode, Encode};
 
-use crate::Malformed;
-use crate::envelope::Envelope;
+use crate::envelope::enveloped;
 use crate::log::{Identity, MAX_ENTRY};
 
-/// A file, or the body of a request or a response, that is one envelope.
-pub trait Message<'a>: Sized {
-    /// All of it.
-    fn encode(&self) -> Vec<u8>;
-    /// Decodes the one that `bytes` starts with.
-    fn decode(bytes: &'a [u8]) -> Result<Self, Malformed>;
-}
-
-macro_rules! messages {
-    ($($type:ty: $magic:literal, $name:literal;)*) => {$(
-        impl<'a> Message<'a> for $type {
-            fn encode(&self) -> Vec<u8> {
-                Envelope { magic: *$magic, name: $name }.wrap(self)
-            }
-
-            fn decode(bytes: &'a [u8]) -> Result<Self, Malformed> {
-                Envelope { magic: *$magic, name: $name }.open(bytes)
-            }
-        }
-    )*};
-}
-
-messages! {
+enveloped! {
     Fence: b"TRNGFENC", "fence";
     Promotion: b"TRNGPROM", "record of a promotion";
     Description: b"TRNGDESC", "description of a store";

@@ -7,7 +7,7 @@ use treering_format::backup::{Break, Mark};
 use treering_format::log::*;
 use treering_format::origin::Origin;
 use treering_format::snapshot::{self, Chunk, Framed, Manifest, Slice};
-use treering_format::standby::{Fence, Message, Promotion};
+use treering_format::standby::{Fence, Promotion};
 use treering_format::tree::*;
 
 const IDENTITY: Identity =

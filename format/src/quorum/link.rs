@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use bincode::{Decode, Encode};
 
 use super::{Audit, Charter, Entry, Member, MemberId, Roster, Seed};
-use crate::envelope::Envelope;
+use crate::envelope::enveloped;
 use crate::log::{LogId, Vote};
 use crate::wire::Code;
 use crate::{Malformed, codec};
@@ -165,19 +165,7 @@ impl Refusal {
     }
 }
 
-impl Hello {
-    const ENVELOPE: Envelope = Envelope { magic: *b"TRNGHELO", name: "greeting of a member" };
-
-    /// A frame's body.
-    pub fn encode(&self) -> Vec<u8> {
-        Self::ENVELOPE.wrap(self)
-    }
-
-    /// Decodes a frame's body.
-    pub fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
-        Self::ENVELOPE.open(bytes)
-    }
-}
+enveloped! { Hello: b"TRNGHELO", "greeting of a member"; }
 
 impl Request {
     /// A frame's body.

@@ -3,8 +3,7 @@
 use bincode::{Decode, Encode};
 
 use super::{MemberId, Roster};
-use crate::Malformed;
-use crate::envelope::Envelope;
+use crate::envelope::enveloped;
 use crate::log::Identity;
 
 /// Tells whether two standalone stores hold the same state.
@@ -42,16 +41,4 @@ pub struct MemberFile {
     pub founding: Option<Roster>,
 }
 
-impl MemberFile {
-    const ENVELOPE: Envelope = Envelope { magic: *b"TRNGMEMB", name: "record of a member" };
-
-    /// The whole file.
-    pub fn encode(&self) -> Vec<u8> {
-        Self::ENVELOPE.wrap(self)
-    }
-
-    /// Decodes the whole file.
-    pub fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
-        Self::ENVELOPE.open(bytes)
-    }
-}
+enveloped! { MemberFile: b"TRNGMEMB", "record of a member"; }

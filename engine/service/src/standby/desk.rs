@@ -5,7 +5,7 @@ use std::io::PipeWriter;
 use std::time::{Duration, Instant};
 
 use treering_format::names::FileName;
-use treering_format::standby::{Message, Report};
+use treering_format::standby::Report;
 use treering_store::Dirs;
 use treering_store::snapshot::Incoming;
 

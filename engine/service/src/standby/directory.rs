@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use treering_format::Malformed;
 use treering_format::names::FileName;
-use treering_format::standby::{Description, Fence, Lookup, Message, Packed, Parcel, Report};
+use treering_format::standby::{Description, Fence, Lookup, Packed, Parcel, Report};
 use treering_store::log::disk::Access;
 use treering_store::log::{Entry, Error as LogError, Platform, Position, Reader, Scanner, Tailer};
 use treering_store::snapshot::{self, Incoming};

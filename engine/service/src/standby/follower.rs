@@ -10,7 +10,7 @@ use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
 
 use treering_format::Malformed;
-use treering_format::standby::{Description, Fence, Lookup, Message, Parcel};
+use treering_format::standby::{Description, Fence, Lookup, Parcel};
 use treering_store::log::{Identity, Scanner};
 use treering_store::snapshot::Incoming;
 

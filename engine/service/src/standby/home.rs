@@ -1,7 +1,7 @@
 //! A data directory that is, or may become, a copy of another.
 
 use treering_format::names::FileName;
-use treering_format::standby::{Fence, Message, Promotion};
+use treering_format::standby::{Fence, Promotion};
 use treering_store::log::disk::{Directory, Lock};
 use treering_store::log::{Error as LogError, Identity, Scanner};
 use treering_store::offline::{Restored, Source as Files, backup};

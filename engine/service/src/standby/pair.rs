@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::Instant;
 
-use treering_format::standby::{Fence, Message, Parcel};
+use treering_format::standby::{Fence, Parcel};
 use treering_store::log::Error as LogError;
 use treering_store::log::disk::Bell;
 use treering_store::tree::Keeper;

@@ -2,7 +2,7 @@
 
 use axum::body::Body;
 use axum::http::Method;
-use treering_format::standby::{Description, Lookup, Message, Report};
+use treering_format::standby::{Description, Lookup, Report};
 
 use super::Result;
 use super::source::{Extent, PATIENCE, Pieces, Source, patience_for};

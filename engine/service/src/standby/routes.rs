@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use tokio::runtime::Handle;
-use treering_format::standby::{Message, Report};
+use treering_format::standby::Report;
 
 use super::directory::SharedDirectory;
 use super::source::{Extent, PATIENCE, Pieces, Source};

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use treering_format::Malformed;
 use treering_format::names::FileName;
 use treering_format::snapshot::Framed;
-use treering_format::standby::{Message, Packed, Parcel};
+use treering_format::standby::{Packed, Parcel};
 use treering_format::tree::Txn;
 use treering_store::log::disk::Access;
 use treering_store::log::{Error as LogError, Identity, LogId, Record, Recovery, Writer};

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use treering_format::Malformed;
 use treering_format::backup::Break;
-use treering_format::standby::{Description, Fence, Message, Parcel};
+use treering_format::standby::{Description, Fence, Parcel};
 use treering_format::tree::CONTENTS;
 use treering_store::log::{Identity, Scanner};
 use treering_store::offline::backup::Part;

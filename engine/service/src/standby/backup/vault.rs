@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use treering_format::backup::{Break, Mark};
 use treering_format::names::{FileName, UNFINISHED_PART};
-use treering_format::standby::{Fence, Message};
+use treering_format::standby::Fence;
 use treering_store::Options;
 use treering_store::log::disk::{Directory, Lock};
 use treering_store::log::{Error as LogError, Identity};
