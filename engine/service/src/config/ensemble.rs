@@ -9,8 +9,6 @@ use super::settings::{Setting, Settings};
 use super::{ConfigError, Listen, is_loopback};
 use crate::tls::LinkTls;
 
-pub(super) const MIN_SECRET_LEN: usize = 16;
-
 /// A member's settings. Once its cluster has formed, the stored roster says who the members are.
 #[derive(Clone)]
 pub(crate) struct Ensemble {
@@ -87,9 +85,7 @@ impl Settings {
     /// A mistake in that file is given the line that names it.
     fn include_dynamic_file(&mut self) {
         let Some(file) = self.name("dynamicConfigFile") else { return };
-        let contents = std::fs::read(&file.value);
-        let contents = contents
-            .map_err(|error| file.clone().bad_file(format_args!("it cannot be read: {error}")));
+        let contents = std::fs::read(&file.value).map_err(|error| file.clone().unreadable(error));
         let mut dynamic = Self::parse(&self.check(contents).unwrap_or_default());
         self.errors.extend(
             dynamic.errors.iter().map(|error| file.clone().bad_file(format_args!("its {error}"))),
@@ -105,18 +101,10 @@ impl Settings {
         if let Some(asker) = self.if_on("sslQuorum") {
             return self.quorum_tls(&asker);
         }
-        let given = self.take("quorum.secret");
-        let secret = self.name("quorum.secretFile").and_then(|file| self.secret_in(file)).or(given);
+        let secret = self.secret("quorum.secret", "quorum.secretFile");
         let asks_for_sasl = self.if_on("quorum.auth.enableSasl");
         match secret {
-            Some(secret) if secret.value.len() >= MIN_SECRET_LEN => {
-                Some(LinkTls::from_secret(&secret.value))
-            }
-            Some(Setting { line, key, .. }) => self.check(Err(ConfigError::Secret {
-                line,
-                key,
-                expected: "a secret of 16 characters or more",
-            })),
+            Some(secret) => self.check(secret.long_secret()).as_deref().map(LinkTls::from_secret),
             None if is_all_loopback && asks_for_sasl.is_none() => None,
             None => self
                 .check(Err(ConfigError::OpenLinks(asks_for_sasl.map_or(line, |asker| asker.line)))),

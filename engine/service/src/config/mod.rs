@@ -1,12 +1,13 @@
 //! A server's settings.
 
+mod admin;
 mod ensemble;
 mod finding;
 mod keys;
-mod routing;
 mod security;
 mod settings;
 mod standby;
+mod tls;
 mod zoo_cfg;
 
 use std::fmt;
@@ -21,9 +22,10 @@ use treering_tree::Rules;
 
 use crate::auth::Policy;
 use crate::tls::Acceptor;
+pub use admin::AdminPort;
 pub(crate) use ensemble::{Ensemble, is_on_loopback};
 pub use finding::{ConfigError, Remark};
-pub use standby::{AdminPort, Place, Standby};
+pub use standby::{Place, Standby};
 
 /// How a server runs. [`Config::from_zoo_cfg`] reads one from ZooKeeper's file, and is the way to
 /// set up TLS, authentication and a cluster. It displays as that file's main keys.

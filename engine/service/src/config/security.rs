@@ -1,22 +1,18 @@
-//! The keys for TLS and authentication. What they ask for is either given or refused: a server that
-//! went on without it would look right, and be unprotected.
+//! The keys for authentication, and for protection that treering lacks. What they ask for is either
+//! given or refused: a server that went on without it would look right, and be unprotected.
 
+use aws_lc_rs::hmac;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use rustls::crypto::aws_lc_rs::DEFAULT_CIPHER_SUITES;
-use rustls::version::{TLS12, TLS13};
-use rustls::{SupportedCipherSuite, SupportedProtocolVersion};
 
-use super::settings::{Setting, Settings, assign, choose};
+use super::settings::{Setting, Settings, assign};
 use super::{ConfigError, Remark};
 use crate::auth::{Hash, Policy, hash, jaas};
-use crate::tls::{self, Acceptor, Fault, KeyStore, LinkTls};
 
 const JAAS: &str = "java.security.auth.login.config";
 const PROVIDERS: &str = "org.apache.zookeeper.server.auth.";
 const SCHEMES: &[(&str, &str)] =
     &[("sasl", "sasl"), ("x509", "x509"), ("digest", "digest"), ("ip", "ip")];
-const VERSIONS: &[(&str, &SupportedProtocolVersion)] = &[("TLSv1.3", &TLS13), ("TLSv1.2", &TLS12)];
 const HASHES: &[(&str, Hash)] = &[
     ("SHA1", hash::<sha1::Sha1>),
     ("SHA-1", hash::<sha1::Sha1>),
@@ -85,6 +81,12 @@ impl Settings {
         policy
     }
 
+    /// The key with which a router proves what it says of a client.
+    pub(super) fn route_key(&mut self) -> Option<hmac::Key> {
+        let secret = self.secret("route.secret", "route.secretFile")?.long_secret();
+        self.check(secret).map(|secret| hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()))
+    }
+
     /// With the setting that asks for them.
     fn required_schemes(&mut self) -> Option<(Setting, Vec<&'static str>)> {
         if let Some(asker) = self.if_on("sessionRequireClientSASLAuth") {
@@ -125,7 +127,7 @@ impl Settings {
         let users = match std::fs::read(file.value.trim_start_matches("file:")) {
             Ok(bytes) => jaas::users(&String::from_utf8_lossy(&bytes), &section)
                 .map_err(|error| file.bad_file(error)),
-            Err(error) => Err(file.bad_file(format_args!("it cannot be read: {error}"))),
+            Err(error) => Err(file.unreadable(error)),
         };
         let users = policy.sasl_users.insert(self.check(users).unwrap_or_default());
         if let Some(password) = self.take("SASLAuthenticationProvider.superPassword") {
@@ -137,136 +139,5 @@ impl Settings {
             &mut policy.keeps_failed_sasl,
             self.choice("allowSaslFailedClients", &[("true", true), ("false", false)]),
         );
-    }
-
-    /// Sets up the TLS that `asker` asks for, and says whether that wants clients' certificates.
-    pub(super) fn tls(&mut self, asker: &Setting) -> (Option<Acceptor>, bool) {
-        let modes = [("need", Some(true)), ("want", Some(false)), ("none", None)];
-        let needs_certificate = self.choice("ssl.clientAuth", &modes).unwrap_or(Some(true));
-        let keys = self.store("ssl.keyStore", asker, "ssl.keyStore.location");
-        let trust = needs_certificate.map(|_| {
-            self.store("ssl.trustStore", asker, "ssl.trustStore.location, or ssl.clientAuth=none,")
-        });
-        let (versions, suites) = (self.versions("ssl"), self.suites("ssl"));
-        let reloads = self.switch("client.certReload") == Some(true);
-
-        let acceptor = match (keys, trust) {
-            (None, _) | (_, Some(None)) => None,
-            (Some((keys_at, keys)), trust) => {
-                let (trust_at, trust) = trust.flatten().unzip();
-                let needs_certificate = needs_certificate == Some(true);
-                let settings =
-                    tls::Settings { keys, trust, needs_certificate, versions, suites, reloads };
-                self.check(Acceptor::new(settings).map_err(|fault| match (fault, trust_at) {
-                    (Fault::Trust(error), Some(trust_at)) => trust_at.bad_file(error),
-                    (Fault::Keys(error) | Fault::Trust(error), _) => keys_at.bad_file(error),
-                }))
-            }
-        };
-        (acceptor, needs_certificate.is_some())
-    }
-
-    /// Sets up the TLS between members that `asker` asks for.
-    pub(super) fn quorum_tls(&mut self, asker: &Setting) -> Option<LinkTls> {
-        for key in ["ssl.quorum.crl", "ssl.quorum.ocsp"] {
-            let asked = self.if_on(key);
-            self.errors.extend(asked.map(|setting| setting.unsupported("revocation checks")));
-        }
-        let keys = self.store("ssl.quorum.keyStore", asker, "ssl.quorum.keyStore.location");
-        let trust = self.store("ssl.quorum.trustStore", asker, "ssl.quorum.trustStore.location");
-        let (versions, suites) = (self.versions("ssl.quorum"), self.suites("ssl.quorum"));
-        let checks_names = self.switch("ssl.quorum.hostnameVerification") != Some(false);
-        let ((keys_at, keys), (trust_at, trust)) = keys.zip(trust)?;
-        let settings = tls::Settings {
-            keys,
-            trust: None,
-            needs_certificate: true,
-            versions,
-            suites,
-            reloads: false,
-        };
-        self.check(LinkTls::from_stores(&settings, &trust, checks_names).map_err(
-            |fault| match fault {
-                Fault::Keys(error) => keys_at.bad_file(error),
-                Fault::Trust(error) => trust_at.bad_file(error),
-            },
-        ))
-    }
-
-    /// The setting, with the file's contents in place of its name.
-    pub(super) fn secret_in(&mut self, file: Setting) -> Option<Setting> {
-        let text = std::fs::read_to_string(&file.value);
-        let text =
-            text.map_err(|error| file.clone().bad_file(format_args!("it cannot be read: {error}")));
-        Some(Setting {
-            value: self.check(text)?.trim_matches(['\u{feff}', '\r', '\n']).into(),
-            ..file
-        })
-    }
-
-    /// With the setting that names it.
-    fn store(
-        &mut self,
-        name: &str,
-        asker: &Setting,
-        needed: &'static str,
-    ) -> Option<(Setting, KeyStore)> {
-        let key = |part| format!("{name}.{part}");
-        let types = ["PEM", "PKCS12", "P12", "JKS"].map(|name| (name, ()));
-        self.choice(&key("type"), &types);
-        let given = self.take(&key("password"));
-        let password =
-            self.name(&key("passwordPath")).and_then(|file| self.secret_in(file)).or(given);
-        let password = password.map(|password| password.value);
-        self.check(self.peek(&key("location")).ok_or_else(|| asker.clone().needs(needed)))?;
-        let location = self.name(&key("location"))?;
-        let store = KeyStore {
-            path: location.value.clone().into(),
-            password: password.unwrap_or_default(),
-        };
-        Some((location, store))
-    }
-
-    fn versions(&mut self, family: &str) -> Vec<&'static SupportedProtocolVersion> {
-        let named = |name: &str| choose(name, VERSIONS);
-        let protocol =
-            self.take(&format!("{family}.protocol")).and_then(|setting| named(&setting.value));
-        let enabled = self.among(
-            &format!("{family}.enabledProtocols"),
-            named,
-            "a list with TLSv1.2 or TLSv1.3",
-        );
-        enabled.unwrap_or(if protocol == Some(&TLS13) {
-            vec![&TLS13]
-        } else {
-            vec![&TLS13, &TLS12]
-        })
-    }
-
-    fn suites(&mut self, family: &str) -> Vec<SupportedCipherSuite> {
-        let named = |name: &str| {
-            let standard_name = |suite: &SupportedCipherSuite| {
-                Some(suite.suite().as_str()?.replace("TLS13", "TLS"))
-            };
-            let mut all = DEFAULT_CIPHER_SUITES.iter().copied();
-            all.find(|suite| {
-                standard_name(suite).is_some_and(|known| known.eq_ignore_ascii_case(name))
-            })
-        };
-        let expected = "a list with a suite of TLS 1.3, or one with ECDHE and GCM or ChaCha20";
-        self.among(&format!("{family}.ciphersuites"), named, expected)
-            .unwrap_or(DEFAULT_CIPHER_SUITES.into())
-    }
-
-    /// Those of a list that we have. Leaving the others out can only make a connection safer.
-    fn among<T>(
-        &mut self,
-        key: &str,
-        named: impl Fn(&str) -> Option<T>,
-        expected: &str,
-    ) -> Option<Vec<T>> {
-        let setting = self.take(key)?;
-        let known: Vec<T> = setting.items().filter_map(named).collect();
-        self.check(if known.is_empty() { Err(setting.must_be(expected)) } else { Ok(known) })
     }
 }

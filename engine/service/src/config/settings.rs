@@ -11,6 +11,7 @@ use java_properties::{LineContent, PropertiesIter};
 use super::keys::{self, Standing};
 use super::{ConfigError, Remark};
 
+const MIN_SECRET_LEN: usize = 16;
 const SWITCH: &[(&str, bool)] = &[("true", true), ("false", false), ("yes", true), ("no", false)];
 
 #[derive(Clone)]
@@ -38,6 +39,20 @@ impl Setting {
     pub fn bad_file(self, cause: impl Display) -> ConfigError {
         let Self { line, key, value: path } = self;
         ConfigError::File { line, key, path, cause: cause.to_string() }
+    }
+
+    pub fn unreadable(self, error: std::io::Error) -> ConfigError {
+        self.bad_file(format_args!("it cannot be read: {error}"))
+    }
+
+    /// The value, if it is long enough to make a key of.
+    pub fn long_secret(self) -> Result<String, ConfigError> {
+        let (Self { line, key, value }, expected) = (self, "a secret of 16 characters or more");
+        (value.len() >= MIN_SECRET_LEN).then_some(value).ok_or(ConfigError::Secret {
+            line,
+            key,
+            expected,
+        })
     }
 
     /// The value as a list with commas.
@@ -113,6 +128,17 @@ impl Settings {
         let is_odd = setting.value.is_empty() || setting.value.contains(['\u{fffd}', '"', '#']);
         let expected = "text in UTF-8, with no quotes around it and no comment after it";
         self.check(if is_odd { Err(setting.must_be(expected)) } else { Ok(setting) })
+    }
+
+    /// What is in the file that `file_key` names, or else what `key` gives.
+    pub fn secret(&mut self, key: &str, file_key: &str) -> Option<Setting> {
+        let given = self.take(key);
+        let in_file = self.name(file_key).and_then(|file| {
+            let text = std::fs::read_to_string(&file.value);
+            let text = self.check(text.map_err(|error| file.clone().unreadable(error)))?;
+            Some(Setting { value: text.trim_matches(['\u{feff}', '\r', '\n']).into(), ..file })
+        });
+        in_file.or(given)
     }
 
     /// A number in decimal or, after `0x`, in hex.

@@ -1,4 +1,4 @@
-//! The settings of the admin port, and those that make a server a standby.
+//! The settings that make a server a standby.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -9,24 +9,6 @@ use axum::http::Uri;
 use super::settings::{Settings, assign};
 use super::{Config, Listen, is_loopback, unbracket};
 use crate::Token;
-
-/// The port for metrics, the status page, standbys and backups.
-#[derive(Clone)]
-pub struct AdminPort {
-    /// The default is 127.0.0.1:8080.
-    pub listen: Listen,
-    /// Whether the server refuses to start without it. By default it goes on.
-    pub is_required: bool,
-    /// By default it is the one in the data directory, which is made at the first start.
-    pub token: Option<Token>,
-}
-
-impl Default for AdminPort {
-    fn default() -> Self {
-        let listen = Listen { host: Some("127.0.0.1".into()), port: 8080 };
-        Self { listen, is_required: false, token: None }
-    }
-}
 
 /// How a server follows another.
 #[derive(Clone, Default)]
@@ -92,18 +74,6 @@ impl fmt::Display for Place {
 }
 
 impl Config {
-    pub(super) fn read_admin(&mut self, settings: &mut Settings) {
-        if settings.switch("admin.enableServer") == Some(false) {
-            return self.admin = None;
-        }
-        let host = settings.name("admin.serverAddress").map(|host| unbracket(&host.value).into());
-        let port = settings.number("admin.serverPort", 0..=65_535).map(|port| port as u16);
-        let (is_required, usual) = (host.is_some() || port.is_some(), AdminPort::default().listen);
-        let listen = Listen { host: host.or(usual.host), port: port.unwrap_or(usual.port) };
-        self.admin =
-            Some(AdminPort { listen, is_required, token: settings.token("admin.tokenFile") });
-    }
-
     pub(super) fn read_standby(&mut self, settings: &mut Settings) {
         let standby = &mut self.standby;
         standby.of = settings.name("standby.of").and_then(|of| {
@@ -112,13 +82,6 @@ impl Config {
         standby.log_home = settings.name("standby.dataLogDir").map(|dir| dir.value.into());
         standby.token = settings.token("standby.tokenFile");
         assign(&mut standby.turns_away_writers, settings.switch("standby.turnAwayWriters"));
-    }
-}
-
-impl Settings {
-    fn token(&mut self, key: &str) -> Option<Token> {
-        let file = self.name(key)?;
-        self.check(Token::read(file.value.as_ref()).map_err(|error| file.bad_file(error)))
     }
 }
 
