@@ -7,7 +7,7 @@ use treering_service::{LocalAdmin, Token};
 
 use crate::error::{Error, Result};
 use crate::output::escape;
-use crate::serve::Site;
+use crate::site::Site;
 
 /// Ask the server on this machine, or print the address of its status page
 #[derive(clap::Args)]

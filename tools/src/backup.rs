@@ -8,7 +8,7 @@ use indicatif::HumanBytes;
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 use serde_json::{Value, json};
 use signal_hook::consts::{SIGINT, SIGTERM};
-use treering_service::{BackedUp, Config, Keep, Place};
+use treering_service::{BackedUp, Keep, Place};
 use treering_store::offline::backup::{self, Moment, Part};
 
 use crate::error::{Error, Result};
@@ -60,9 +60,7 @@ fn keep(text: &str) -> Result<Keep, String> {
 }
 
 pub fn run(Args { from, out, access, follow, keep, format }: Args) -> Result {
-    let mut config = Config::default();
-    (config.data_dir, config.standby.of) = (out.clone(), Some(from.clone()));
-    access.apply(&mut config.standby)?;
+    let config = access.for_copy(&from, out.clone())?;
     let is_stopped = follow.then(flag_for_signals).transpose().map_err(Error::Signals)?;
     let added = treering_service::back_up(&from, &config, keep, is_stopped.as_deref())
         .map_err(|cause| Error::Backup { from: from.to_string(), cause: cause.into() })?;

@@ -11,11 +11,10 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use treering_format::quorum::Report;
 use treering_log::Error as LogError;
-use treering_service::Cluster;
 
 use crate::error::{Error, Result};
 use crate::input::quote;
-use crate::serve::read_config;
+use crate::site::read_cluster;
 
 /// The members' links are this far above their client ports.
 const LINK_OFFSET: u16 = 700;
@@ -78,7 +77,7 @@ pub fn run(args: &Args) -> Result {
 /// Gives the members a few seconds to form, so that whoever reads the greeting can connect. If they
 /// need longer, they say why themselves.
 fn await_service(config: &Path) -> Result {
-    let (cluster, began) = (Cluster::new(&read_config(config, None)?.0?)?, Instant::now());
+    let (cluster, began) = (read_cluster(config)?, Instant::now());
     let serves = |report: Result<Report, _>| report.is_ok_and(|report| report.mode.is_some());
     while !cluster.status().into_values().all(serves) && began.elapsed() < FORMING {
         std::thread::sleep(Duration::from_millis(20));

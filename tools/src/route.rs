@@ -7,9 +7,11 @@ use treering_log::Error as LogError;
 use treering_service::{Config, Listen, Mount, Router, Table};
 
 use crate::error::{Error, Result};
-use crate::serve;
+use crate::launch::{announce, descriptors_for_clients, stop_on_signals};
+use crate::site::read_config;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
+
 /// Serve one namespace from many stores, by a mount table
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -54,27 +56,22 @@ pub fn run(args: Args) -> Result {
         return Ok(io::stdout().write_all(text.as_bytes())?);
     }
     let mut config = match &args.config {
-        Some(file) => {
-            // A router keeps no files, so it needs no dataDir.
-            let (config, remarks) = serve::read_config(file, Some(PathBuf::new()))?;
-            remarks.iter().for_each(|remark| tracing::warn!("{}: {remark}", file.display()));
-            config?
-        }
+        // A router keeps no files, so it needs no dataDir.
+        Some(file) => read_config(file, Some(PathBuf::new()))?,
         None => Config::default(),
     };
     config.listen = args.listen.or(config.listen);
     // A client takes one descriptor, and one more for each store that it uses.
-    let most = serve::descriptors_for_clients().div_ceil(2);
+    let most = descriptors_for_clients().div_ceil(2);
     config.max_connections = config.max_connections.min(most);
 
-    let stopper = serve::stop_on_signals().map_err(Error::Signals)?;
+    let stopper = stop_on_signals().map_err(Error::Signals)?;
     let router = Router::start(config, table)?;
     stopper.get_or_init(|| router.stopper());
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "started");
     // A router does not stop because nobody reads its greeting.
     let mounts = router.table().mounts().iter().map(|mount| format!("mount    {mount}"));
-    let _ =
-        serve::announce("routing", &router.addresses()?, &mounts.collect::<Vec<_>>().join("\n  "));
+    let _ = announce("routing", &router.addresses()?, &mounts.collect::<Vec<_>>());
     router.run()?;
     tracing::info!("stopped cleanly");
     Ok(())

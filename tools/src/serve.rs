@@ -1,23 +1,15 @@
 //! `treering serve`
 
 use std::io::{self, Write};
-use std::net::{Ipv4Addr, SocketAddr};
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::path::Path;
 use std::time::Instant;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
-use treering_log::Error as LogError;
-use treering_service::{Config, Listen, Place, Remark, Server, Stopper};
+use treering_service::{Listen, Place, Server};
 
 use crate::error::{Error, Result};
+use crate::launch::{announce, descriptors_for_clients, stop_on_signals};
+use crate::site::Site;
 use crate::standby::Access;
-
-/// Descriptors that are kept from clients, so that the log can always open its files, whatever
-/// other members, standbys and operators are using.
-const RESERVED_FILES: u64 = 256;
 
 /// Serve ZooKeeper's clients, until SIGTERM or Ctrl-C
 #[derive(clap::Args)]
@@ -38,30 +30,6 @@ pub struct Args {
     /// Read the configuration and the files that it names, say what is wrong, and do not start
     #[arg(long)]
     check: bool,
-}
-
-/// Which server is meant.
-#[derive(clap::Args)]
-pub struct Site {
-    /// A ZooKeeper configuration file
-    #[arg(long, value_name = "zoo.cfg")]
-    config: Option<PathBuf>,
-    /// Where the data is kept [default: ./data]
-    #[arg(long, value_name = "DIR")]
-    data_dir: Option<PathBuf>,
-}
-
-impl Site {
-    pub fn config(self) -> Result<Config> {
-        let Some(file) = &self.config else {
-            let mut config = Config::default();
-            config.data_dir = self.data_dir.unwrap_or(config.data_dir);
-            return Ok(config);
-        };
-        let (config, remarks) = read_config(file, self.data_dir)?;
-        remarks.iter().for_each(|remark| tracing::warn!("{}: {remark}", file.display()));
-        config
-    }
 }
 
 pub fn run(args: Args) -> Result {
@@ -100,64 +68,10 @@ pub fn run(args: Args) -> Result {
     Ok(())
 }
 
-/// The first signal stops a running server cleanly. During recovery there is nothing to finish, and
-/// a second signal does not wait: ending at any moment loses nothing.
-pub fn stop_on_signals() -> io::Result<Arc<OnceLock<Stopper>>> {
-    let (mut signals, stopper) =
-        (Signals::new([SIGTERM, SIGINT])?, Arc::<OnceLock<Stopper>>::default());
-    let running = stopper.clone();
-    std::thread::Builder::new().name("treering-signals".into()).spawn(move || {
-        for (count, _) in signals.forever().enumerate() {
-            match running.get().filter(|_| count == 0) {
-                Some(server) => server.stop(),
-                None => std::process::exit(0),
-            }
-        }
-    })?;
-    Ok(stopper)
-}
-
-/// There are remarks even on a file that cannot be used.
-pub fn read_config(
-    file: &Path,
-    data_dir: Option<PathBuf>,
-) -> Result<(Result<Config>, Vec<Remark>)> {
-    let contents = std::fs::read(file).map_err(LogError::io("read", file))?;
-    let (config, remarks) = Config::from_zoo_cfg(&contents, data_dir);
-    Ok((config.map_err(|causes| Error::Config { file: file.into(), causes }), remarks))
-}
-
-/// Raises the limit on open files as far as it goes.
-pub fn descriptors_for_clients() -> usize {
-    let most = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
-    getrlimit(Resource::Nofile)
-        .current
-        .map_or(usize::MAX, |files| (files - RESERVED_FILES.min(files * 2 / 3)) as usize)
-}
-
 fn greet(server: &Server, data_dir: &Path, contents: &str) -> Result {
     let data = format!("data     {} ({contents})", std::path::absolute(data_dir)?.display());
     let source = server.source().map(|source| format!("standby  of {source}"));
     let admin = server.admin_address().map(|address| format!("admin    http://{address}"));
     let details: Vec<_> = [Some(data), source, admin].into_iter().flatten().collect();
-    Ok(announce("serving", &server.addresses()?, &details.join("\n  "))?)
-}
-
-pub fn announce(doing: &str, addresses: &[(SocketAddr, bool)], details: &str) -> io::Result<()> {
-    let Some(&(mut reachable, _)) = addresses.first() else { return Ok(()) };
-    if reachable.ip().is_unspecified() {
-        reachable.set_ip(Ipv4Addr::LOCALHOST.into());
-    }
-    let name = |&(address, is_secure): &(SocketAddr, bool)| {
-        format!("{address}{}", if is_secure { " with TLS" } else { "" })
-    };
-    writeln!(
-        io::stdout(),
-        "treering {version} is {doing} on {addresses}\n  \
-         {details}\n  \
-         connect  zkCli.sh -server {reachable}",
-        addresses = addresses.iter().map(name).collect::<Vec<_>>().join(" and on "),
-        version = env!("CARGO_PKG_VERSION"),
-    )
+    Ok(announce("serving", &server.addresses()?, &details)?)
 }

@@ -37,6 +37,13 @@ impl Access {
         }
         Ok(())
     }
+
+    /// The settings of a copy of `from` in `dir`.
+    pub fn for_copy(self, from: &Place, dir: PathBuf) -> Result<Config> {
+        let mut config = Config::default();
+        (config.data_dir, config.standby.of) = (dir, Some(from.clone()));
+        self.apply(&mut config.standby).map(|()| config)
+    }
 }
 
 /// Make a running standby the active, and wait until it takes writes
@@ -87,8 +94,8 @@ pub fn demote(Demote { dir }: &Demote) -> Result {
 }
 
 pub fn checkpoint(Checkpoint { from, access, data_dir, retries }: Checkpoint) -> Result {
-    let (mut config, mut scratch) = (Config::default(), None);
-    config.data_dir = match data_dir {
+    let mut scratch = None;
+    let dir = match data_dir {
         Some(dir) => dir,
         None => {
             let made = tempfile::tempdir()
@@ -96,8 +103,7 @@ pub fn checkpoint(Checkpoint { from, access, data_dir, retries }: Checkpoint) ->
             scratch.insert(made).path().into()
         }
     };
-    config.standby.of = Some(from.clone());
-    access.apply(&mut config.standby)?;
+    let config = access.for_copy(&from, dir)?;
     let Checkpointed { zxid, nodes, is_adopted } =
         treering_service::checkpoint(&from, &config, retries)
             .map_err(|cause| Error::Checkpoint { from: from.to_string(), cause: cause.into() })?;

@@ -10,7 +10,7 @@ use treering_service::{Cluster, LinkError};
 
 use crate::error::{Error, Result};
 use crate::output::Format;
-use crate::serve::read_config;
+use crate::site::read_cluster;
 
 /// Show each member of a cluster, with its role and how far it is behind
 #[derive(clap::Args)]
@@ -36,7 +36,7 @@ pub struct Member {
 
 impl Member {
     pub fn cluster(&self) -> Result<Cluster> {
-        Ok(Cluster::new(&read_config(&self.config, None)?.0?)?)
+        read_cluster(&self.config)
     }
 }
 

@@ -20,6 +20,7 @@ pub enum Error {
     Poll(#[from] io::Error),
     #[error("{} holds ZooKeeper's files, and cannot be served: {cause}", dir.display())]
     ZooKeeperFiles { dir: PathBuf, cause: treering_store::offline::Error },
+    #[doc(hidden)]
     #[error("the configuration has no server.N lines for a cluster")]
     NotACluster,
     #[error(
@@ -49,10 +50,12 @@ pub enum Error {
     Token { path: PathBuf, cause: &'static str },
     #[error("cannot make the socket for commands in {}: {cause}", dir.display())]
     Control { dir: PathBuf, cause: io::Error },
+    #[doc(hidden)]
     #[error(
         "no server with an admin port has run in {}; give its --data-dir or its --config", .0.display()
     )]
     NoAdminPort(PathBuf),
+    #[doc(hidden)]
     #[error("cannot ask the server of {}: {cause}", dir.display())]
     Admin { dir: PathBuf, cause: crate::CallError },
     #[error("a member of a cluster cannot be a standby")]

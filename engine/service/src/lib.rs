@@ -28,6 +28,12 @@
 //! # }
 //! ```
 //!
+//! [`Config`] makes the server a standby or a member of a cluster. A [`Router`] serves one namespace
+//! from many stores.
+//!
+//! What these pages show is the supported API. The crate also exports, hidden from them, what only
+//! the `treering` program needs. That may change in any release.
+//!
 //! One thread owns the sockets, the tree and the log, so a write goes from a socket to the disk and
 //! back with no hand-off. Follow one through `station`, `client::intake`, `client::write` and, once
 //! it is durable, `client::release`.
@@ -54,13 +60,17 @@ mod threads;
 mod tls;
 mod words;
 
-pub use admin::{CallError, LocalAdmin, Token};
+pub use admin::{CallError, Token};
 pub use config::{AdminPort, Config, ConfigError, Listen, Place, Remark, Standby};
 pub use error::Error;
 use error::Result;
-pub use quorum::{Cluster, LinkError};
 pub use route::{Flaw, Mount, MountError, Router, Table};
 pub use server::{Server, Stopper};
-pub use standby::{
-    BackedUp, BackupError, Checkpointed, Keep, StandbyError, back_up, checkpoint, demote, promote,
+pub use standby::StandbyError;
+#[doc(hidden)]
+pub use {
+    admin::LocalAdmin,
+    listener::reachable,
+    quorum::{Cluster, LinkError},
+    standby::{BackedUp, BackupError, Checkpointed, Keep, back_up, checkpoint, demote, promote},
 };

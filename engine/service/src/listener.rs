@@ -9,6 +9,16 @@ use crate::{Error, Listen, Result};
 
 const BACKLOG: i32 = 4096;
 
+/// Where a client on this machine finds what listens on `address`. A socket for every interface takes
+/// IPv4 too.
+pub fn reachable(address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        (Ipv4Addr::LOCALHOST, address.port()).into()
+    } else {
+        address
+    }
+}
+
 /// A port that is ours, and refuses connections until there is a state to serve.
 pub(crate) struct Bound(Socket, Listen);
 

@@ -14,7 +14,7 @@ use tokio::net::{TcpStream, UnixStream};
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
-use super::door::ControlSocket;
+use super::socket::ControlSocket;
 use super::{Pieces, Token, read_pieces};
 use crate::threads::new_runtime;
 

@@ -1,9 +1,6 @@
-//! Takes HTTP connections, and decides who may come in.
+//! Takes HTTP connections on the admin port, and decides who may come in.
 
-use std::fs::{self, File};
 use std::io;
-use std::os::fd::AsRawFd;
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -16,11 +13,10 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, UnixListener};
+use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
-use treering_format::names::CONTROL_SOCKET;
 
 use super::Token;
 use crate::ports::ACCEPT_RETRY;
@@ -61,22 +57,10 @@ pub(super) async fn serve_port(listener: TcpListener, token: Token, open: Router
     }
 }
 
-pub(super) async fn serve_socket(listener: UnixListener, routes: Router) {
-    let own = rustix::process::geteuid().as_raw();
-    loop {
-        match listener.accept().await {
-            Ok((socket, _))
-                if socket.peer_cred().is_ok_and(|peer| [own, 0].contains(&peer.uid())) =>
-            {
-                tokio::spawn(converse(socket, routes.clone()));
-            }
-            Ok(_) => {}
-            Err(_) => sleep(ACCEPT_RETRY).await,
-        }
-    }
-}
-
-async fn converse(socket: impl AsyncRead + AsyncWrite + Unpin, routes: Router) -> io::Result<()> {
+pub(super) async fn converse(
+    socket: impl AsyncRead + AsyncWrite + Unpin,
+    routes: Router,
+) -> io::Result<()> {
     let mut http = http1::Builder::new();
     // There are few places, so nobody keeps one between requests.
     http.keep_alive(false).timer(TokioTimer::new()).header_read_timeout(PATIENCE);
@@ -105,28 +89,4 @@ async fn require_token(
 pub(crate) fn refusal() -> Response {
     let why = "this needs the token that is in the server's data directory, in admin-token\n";
     (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], why).into_response()
-}
-
-/// The socket's name, which is removed when this is dropped.
-pub(super) struct ControlSocket(PathBuf);
-
-impl ControlSocket {
-    /// The directory must be locked, so that a socket which is there already is a dead server's.
-    pub fn bind(dir: &Path) -> io::Result<(Self, UnixListener)> {
-        let path = dir.join(CONTROL_SOCKET);
-        let _ = fs::remove_file(&path);
-        let listener = UnixListener::bind(Self::address(&File::open(dir)?))?;
-        Ok((Self(path), listener))
-    }
-
-    /// An address has room for about a hundred bytes, and the directory's own path may be longer.
-    pub fn address(dir: &File) -> String {
-        format!("/proc/self/fd/{}/{CONTROL_SOCKET}", dir.as_raw_fd())
-    }
-}
-
-impl Drop for ControlSocket {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.0);
-    }
 }

@@ -6,9 +6,10 @@ mod client;
 mod door;
 mod local;
 mod pieces;
+mod socket;
 mod token;
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::Path;
 
 use axum::Router;
@@ -24,11 +25,11 @@ pub(crate) use pieces::{Pieces, read_pieces, send_pieces};
 pub use token::Token;
 
 use crate::intercom::Intercom;
-use crate::listener::Bound;
+use crate::listener::{Bound, reachable};
 use crate::monitor::Lookout;
 use crate::threads::{new_runtime, spawn};
 use crate::{Config, Error, Result};
-use door::ControlSocket;
+use socket::ControlSocket;
 
 /// Dropping it closes its port and its socket.
 pub(crate) struct Admin {
@@ -62,7 +63,7 @@ impl Admin {
         let serve_socket = |dir: &Path, routes| {
             let (socket, listener) = ControlSocket::bind(dir)
                 .map_err(|cause| Error::Control { dir: dir.into(), cause })?;
-            runtime.spawn(door::serve_socket(listener, routes));
+            runtime.spawn(socket::serve_socket(listener, routes));
             Ok::<_, Error>(socket)
         };
         let socket = on_socket.map(|routes| serve_socket(&config.data_dir, routes)).transpose()?;
@@ -82,10 +83,9 @@ impl Admin {
 /// Leaves the address in the data directory. It counts only while the server runs, so it is not synced.
 fn publish(config: &Config, address: Option<SocketAddr>) -> Result<()> {
     let dir = config.store.log.platform.directory(&config.data_dir);
-    let Some(mut address) = address else { return Ok(dir.remove(FileName::AdminAddress)?) };
-    if address.ip().is_unspecified() {
-        address.set_ip(Ipv4Addr::LOCALHOST.into());
-    }
+    let Some(address) = address.map(reachable) else {
+        return Ok(dir.remove(FileName::AdminAddress)?);
+    };
     Ok(dir
         .open(FileName::AdminAddress, Access::Create)?
         .write(format!("{address}\n").as_bytes(), 0)?)
