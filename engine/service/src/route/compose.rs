@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use treering_format::Malformed;
 use treering_format::wire::{Code, Fields, Read, Reply, Request, xid};
 
-use super::link::{Answer, Link};
+use super::link::{Answer, Link, unchanged};
 use super::mount::Mount;
 use super::relay::Relay;
 use super::replies::View;
@@ -126,7 +126,7 @@ impl<'t> Canvass<'_, 't> {
     fn ask_store(&mut self, store: usize, request: &Request<'_>) -> Answer {
         // ZooKeeper answers a ping with this xid, whatever it had.
         let xid = if matches!(request, Request::Read(Read::Ping)) { xid::PING } else { 0 };
-        self.put(store, |out| request.encode(xid, out, |path, _| [path, b""]))
+        self.put(store, |out| request.encode(xid, out, unchanged))
     }
 
     pub fn put(&mut self, store: usize, encode: impl FnOnce(&mut Vec<u8>)) -> Answer {

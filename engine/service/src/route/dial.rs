@@ -11,7 +11,7 @@ use aws_lc_rs::hmac;
 use mio::{Interest, Token};
 use treering_format::wire::{Code, Connect, Introduction, Listener, Request, Response};
 
-use super::link::{Link, State};
+use super::link::{Link, State, unchanged};
 use super::{Context, members, token};
 use crate::client::{ByteQueue, Connection, Security, Transport};
 
@@ -114,7 +114,7 @@ impl Link {
             (None, Ok((Some(_), _))) if !is_safe => {
                 if !dial.is_resuming {
                     self.output = ByteQueue::default();
-                    Request::CloseSession.encode(0, self.output.tail(), |path, _| [path, b""]);
+                    Request::CloseSession.encode(0, self.output.tail(), unchanged);
                     self.send();
                 }
                 let why = "it would take clients on other machines to have this router's address. \

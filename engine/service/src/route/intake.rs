@@ -10,7 +10,7 @@ use treering_format::tree::{Acl, path};
 use treering_format::wire::{Code, CreateMode, Header, Op, Read, Reply, Request};
 
 use super::compose::Canvass;
-use super::link::{Chore, Trouble};
+use super::link::{Chore, Trouble, unchanged};
 use super::plan::{Plan, plan};
 use super::relay::{Relay, Ticket, is_congested};
 use super::session::{Step, create};
@@ -146,7 +146,7 @@ impl<'t> Relay<'t> {
         let is_for_junction = matches!(request, Request::Write(Op::SetData { path, .. } | Op::SetAcl { path, .. })
             if table.locate(path, false).is_junction());
         match table.stores[store].keeps_paths {
-            true => self.links[at].relay(header.xid, request, |path, _| [path, b""]),
+            true => self.links[at].relay(header.xid, request, unchanged),
             false => self.links[at].relay(header.xid, request, |path, is_sequential| {
                 table.inward(path, is_sequential)
             }),
@@ -248,8 +248,8 @@ impl<'t> Relay<'t> {
         cx: &mut Context<'t>,
     ) -> Result<Intake, Trouble> {
         if !matches!(self.step, Step::Composing) {
-            if let Some(intake) = self.log_in(header, request, cx) {
-                return Ok(intake);
+            if let Some(result) = self.log_in(header.xid, request, cx.config) {
+                return Ok(self.note_answered(result.map_err(|code| code as i32), cx));
             }
             let questions = match Canvass::questions(self, cx.table, request) {
                 Ok(questions) => questions,
@@ -282,44 +282,5 @@ impl<'t> Relay<'t> {
             _ => {}
         }
         Ok(self.note_answered(result, cx))
-    }
-
-    /// Does the router's own part of a login. `None` if the stores have to be asked too.
-    fn log_in(
-        &mut self,
-        header: Header,
-        request: &Request<'_>,
-        cx: &mut Context<'t>,
-    ) -> Option<Intake> {
-        let (policy, connection) = (&cx.config.auth, &mut self.connection);
-        let result = match *request {
-            // The certificate ends here, so no store could check this.
-            Request::Auth { scheme: scheme @ b"x509", credentials } => {
-                let result = policy.add(&mut connection.credentials, scheme, credentials);
-                let mut reply = Reply::new(connection.output.tail(), header.xid, 0);
-                result.inspect_err(|&code| reply.fail(code))
-            }
-            Request::Auth { scheme, credentials } => {
-                self.made.clear();
-                let known = match scheme {
-                    b"digest" => policy.add(&mut connection.credentials, scheme, credentials),
-                    _ => Ok(()),
-                };
-                let code = known.and_then(|()| self.logins.add(scheme, credentials)).err()?;
-                Reply::new(connection.output.tail(), header.xid, 0).fail(code);
-                Err(code)
-            }
-            Request::Sasl(token) if policy.sasl_users.is_some() => {
-                let step = connection.step_sasl(cx.config, token);
-                step.reply(header.xid, connection.output.tail());
-                if let Some(user) = step.user {
-                    self.logins.sasl_user = Some(user);
-                    self.links.iter_mut().for_each(|link| self.logins.begin_sasl(link));
-                }
-                step.code.map_or(Ok(()), Err)
-            }
-            _ => return None,
-        };
-        Some(self.note_answered(result.map_err(|code| code as i32), cx))
     }
 }

@@ -13,7 +13,8 @@ use treering_format::wire::{Code, Read, Rename, Request, Response, xid};
 use super::Context;
 use super::dial::Dial;
 use super::logins::Logins;
-use crate::client::{ByteQueue, End, Transport};
+use super::table::HOME;
+use crate::client::{ByteQueue, End, Readiness, Transport};
 
 /// A store's frame, or its answers to one request, may be this large.
 const MAX_REPLY: usize = 256 << 20;
@@ -23,6 +24,12 @@ pub(super) type Trouble = std::borrow::Cow<'static, str>;
 
 /// The fields of a reply, or its error.
 pub(super) type Answer = Result<Vec<u8>, i32>;
+
+/// Leaves a request's paths as they are.
+#[inline]
+pub(super) fn unchanged(path: &[u8], _is_sequential: bool) -> [&[u8]; 2] {
+    [path, b""]
+}
 
 pub(super) enum State {
     Dialing(Box<Dial>),
@@ -75,8 +82,8 @@ impl Link {
             store,
             session: Session { id: 0, password: [0; 16], timeout_ms: 0 },
             is_read_only: false,
-            is_recorded: dial.is_resuming || store == super::table::HOME,
-            is_current: store == super::table::HOME,
+            is_recorded: dial.is_resuming || store == HOME,
+            is_current: store == HOME,
             state: State::Dialing(dial.into()),
             transport: None,
             input: ByteQueue::default(),
@@ -118,7 +125,7 @@ impl Link {
     }
 
     pub fn do_chore(&mut self, chore: Chore, request: &Request<'_>) {
-        request.encode(0, self.output.tail(), |path, _| [path, b""]);
+        request.encode(0, self.output.tail(), unchanged);
         self.chores.push_back(chore);
     }
 
@@ -139,7 +146,7 @@ impl Link {
 
     /// Sends a request whose reply is to join the [`answers`](Self::answers).
     pub fn ask(&mut self, request: &Request<'_>) {
-        request.encode(0, self.output.tail(), |path, _| [path, b""]);
+        request.encode(0, self.output.tail(), unchanged);
         self.questions += 1;
     }
 
@@ -211,7 +218,7 @@ impl Link {
             return false;
         };
         let sent = transport.send(&self.output).unwrap_or_else(|_| {
-            transport.note_ready(crate::client::Readiness::HUNG_UP);
+            transport.note_ready(Readiness::HUNG_UP);
             self.output.len()
         });
         self.output.consume(sent);
@@ -267,7 +274,7 @@ impl Link {
             return Err("a store that it uses does not answer".into());
         }
         if !std::mem::take(&mut self.has_spoken) && is_client_alive && self.output.is_empty() {
-            Request::Read(Read::Ping).encode(xid::PING, self.output.tail(), |path, _| [path, b""]);
+            Request::Read(Read::Ping).encode(xid::PING, self.output.tail(), unchanged);
             self.pings += 1;
         }
         Ok(())

@@ -1,9 +1,11 @@
 //! What a client has proved itself by, so that it can be proved again on each store.
 
-use treering_format::wire::{Code, Request, Response};
+use treering_format::wire::{Code, Reply, Request, Response};
 
 use super::Context;
 use super::link::{Chore, Link};
+use super::relay::Relay;
+use crate::Config;
 use crate::auth::sasl;
 
 /// For all of one connection's `addAuth` requests, which are kept.
@@ -15,11 +17,11 @@ pub(super) struct Logins {
     /// Each with its scheme.
     secrets: Vec<(Vec<u8>, Vec<u8>)>,
     /// Whom the router's own JAAS file has shown the client to be.
-    pub sasl_user: Option<String>,
+    sasl_user: Option<String>,
 }
 
 impl Logins {
-    pub fn add(&mut self, scheme: &[u8], secret: &[u8]) -> Result<(), Code> {
+    fn add(&mut self, scheme: &[u8], secret: &[u8]) -> Result<(), Code> {
         if !self.secrets.iter().any(|known| (&known.0[..], &known.1[..]) == (scheme, secret)) {
             self.secrets.push((scheme.into(), secret.into()));
         }
@@ -39,7 +41,7 @@ impl Logins {
 
     /// A SASL response is good for one challenge, so the router answers each store's itself, with
     /// the password that the client has shown that it knows.
-    pub fn begin_sasl(&self, link: &mut Link) {
+    fn begin_sasl(&self, link: &mut Link) {
         if self.sasl_user.is_some() {
             link.do_chore(Chore::Challenge, &Request::Sasl(b""));
         }
@@ -60,5 +62,45 @@ impl Logins {
         if let Some(response) = respond() {
             link.do_chore(Chore::Login, &Request::Sasl(response.as_bytes()));
         }
+    }
+}
+
+impl Relay<'_> {
+    /// Does the router's own part of a login, and replies. `None` if the stores have to be asked too.
+    pub fn log_in(
+        &mut self,
+        xid: i32,
+        request: &Request<'_>,
+        config: &Config,
+    ) -> Option<Result<(), Code>> {
+        let (policy, connection) = (&config.auth, &mut self.connection);
+        Some(match *request {
+            // The certificate ends here, so no store could check this.
+            Request::Auth { scheme: scheme @ b"x509", credentials } => {
+                let result = policy.add(&mut connection.credentials, scheme, credentials);
+                let mut reply = Reply::new(connection.output.tail(), xid, 0);
+                result.inspect_err(|&code| reply.fail(code))
+            }
+            Request::Auth { scheme, credentials } => {
+                self.made.clear();
+                let known = match scheme {
+                    b"digest" => policy.add(&mut connection.credentials, scheme, credentials),
+                    _ => Ok(()),
+                };
+                let code = known.and_then(|()| self.logins.add(scheme, credentials)).err()?;
+                Reply::new(connection.output.tail(), xid, 0).fail(code);
+                Err(code)
+            }
+            Request::Sasl(token) if policy.sasl_users.is_some() => {
+                let step = connection.step_sasl(config, token);
+                step.reply(xid, connection.output.tail());
+                if let Some(user) = step.user {
+                    self.logins.sasl_user = Some(user);
+                    self.links.iter_mut().for_each(|link| self.logins.begin_sasl(link));
+                }
+                step.code.map_or(Ok(()), Err)
+            }
+            _ => return None,
+        })
     }
 }

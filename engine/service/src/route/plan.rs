@@ -6,10 +6,10 @@ use treering_format::wire::{Code, CreateMode, Op, Query, Read, Request};
 
 use super::mount::Mount;
 use super::table::{HOME, Landmark, Place, Table};
+use super::watches::RECURSIVE_MODE;
 
 /// A sequential name ends in this many digits.
 const COUNTER_LEN: usize = 10;
-const RECURSIVE: i32 = 1;
 
 pub(super) enum Plan {
     /// To this store.
@@ -52,7 +52,9 @@ pub(super) fn plan(table: &Table, request: &Request<'_>, has_one_link: bool) -> 
                 other => other,
             }
         }
-        Read::AddWatch { path, mode } => direct(table.locate(path, false), &|_| mode != RECURSIVE),
+        Read::AddWatch { path, mode } => {
+            direct(table.locate(path, false), &|_| mode != RECURSIVE_MODE)
+        }
         Read::CheckWatches { path, remove, .. } => direct(table.locate(path, false), &|_| !remove),
         Read::Sync { path } if has_one_link && table.stores[HOME].keeps_paths => {
             match direct(table.locate(path, false), &|_| true) {

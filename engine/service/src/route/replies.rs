@@ -5,6 +5,7 @@ use treering_format::tree::Stat;
 use treering_format::wire::opcode::*;
 use treering_format::wire::{Code, EventKind, Fields, Reply, Response, xid};
 
+use super::compose::NO_NODE;
 use super::relay::Ticket;
 use super::table::Table;
 
@@ -30,7 +31,7 @@ impl View<'_> {
         match error {
             0 if self.owners.0 == self.owners.1 && self.table.stores[self.store].keeps_paths => {}
             0 => self.translate(ticket.opcode, &mut fields, &mut reply)?,
-            _ if ticket.is_for_junction && error == Code::NoNode as i32 => reply.fail(Code::NoAuth),
+            NO_NODE if ticket.is_for_junction => reply.fail(Code::NoAuth),
             _ => reply.fail_with(error),
         }
         reply.raw(fields.rest());

@@ -18,6 +18,7 @@ use treering_format::wire::{
 };
 
 use super::Context;
+use super::compose::NO_NODE;
 use super::dial::Dial;
 use super::link::{Chore, Link, State, Trouble};
 use super::mount::RECORDS;
@@ -241,7 +242,7 @@ impl<'t> Relay<'t> {
     /// The record that has been read, or `None` after the last.
     fn take_record(&mut self, home: &Session) -> Result<Option<Record>, Trouble> {
         match self.links[0].take_answer() {
-            Err(error) if error == Code::NoNode as i32 => Ok(None),
+            Err(NO_NODE) => Ok(None),
             Err(error) => {
                 Err(format!("the home store refuses a read in {RECORDS} ({error})").into())
             }

@@ -14,7 +14,7 @@ use super::mount::Mount;
 use super::table::HOME;
 
 const PERSISTENT_MODE: i32 = 0;
-const RECURSIVE_MODE: i32 = 1;
+pub(super) const RECURSIVE_MODE: i32 = 1;
 const ANY_KIND: i32 = 3;
 const RECURSIVE_KIND: i32 = 5;
 /// A setWatches is sent in pieces of about this size, as Java's client does, since paths can grow.
