@@ -18,11 +18,14 @@
 //! ```
 //!
 //! [`Log`] is shared between threads. A program with an event loop of its own can own a [`Writer`]
-//! instead, which has no thread between it and the disk. [`Reader`], [`Tailer`] and [`Scanner`]
+//! instead, which has no thread between it and the disk. [`Reader`] and [`Tailer`]
 //! need no lock, change nothing, and are safe beside a writer in any process.
 //!
 //! It is made for Linux. On another Unix it syncs each batch the plain way, with the same promises.
 //! That compiles for macOS and FreeBSD, and has never been run on either.
+//!
+//! What these pages show is the supported API. The crate also exports, hidden from them, what only
+//! treering's own server and tools need. That may change in any release.
 
 pub mod disk;
 mod error;
@@ -37,13 +40,18 @@ mod write;
 
 pub use error::{Damage, Error, Result};
 pub use log::Log;
-pub use meters::{Histogram, Meters};
 pub use options::Options;
-pub use platform::{Executor, Job, Platform, Worker};
+pub use platform::{Executor, Job, Platform};
 pub use progress::Pending;
-pub use read::{Entry, Position, Reader, Scanned, Scanner, Tailer};
+pub use read::{Entry, Position, Reader, Tailer};
 pub use treering_format::log::{Contents, Identity, LogId, LogState, MAX_ENTRY, Record, Vote};
 pub use write::{Recovery, Writer};
+#[doc(hidden)]
+pub use {
+    meters::{Histogram, Meters},
+    platform::Worker,
+    read::{Scanned, Scanner},
+};
 
 /// Takes a lock even if a thread panicked under it. No lock here guards a half-made change.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

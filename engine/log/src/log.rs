@@ -1,7 +1,10 @@
 //! A log that many threads share.
 //!
-//! Appenders stage records under a short lock, and one thread drives the disk. An appender that is
-//! alone, and would only wait, does its own write instead.
+//! Appenders stage records under a short lock, and one thread drives the disk. An appender that
+//! finds the disk idle, and would only wait, does the write itself instead.
+//!
+//! The threads that a commit wakes will mostly append again at once. So a small batch is held
+//! until the last of them is running, and they share one sync instead of taking turns.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
@@ -15,10 +18,14 @@ use crate::progress::Progress;
 use crate::write::committer::{Committer, MARK_DELAY};
 use crate::write::stage::Stage;
 use crate::write::upkeep::Upkeep;
-use crate::{Error, Options, Pending, Position, Reader, Recovery, Result, Tailer, Writer, lock};
+use crate::{
+    Entry, Error, Options, Pending, Position, Reader, Recovery, Result, Tailer, Writer, lock,
+};
 
 /// Appenders wait while more than this is staged.
 const MAX_STAGED: usize = 16 << 20;
+/// A batch of this size does not wait for threads that are waking.
+const WORTH_A_SYNC: usize = 32 << 10;
 
 /// A write-ahead log in a directory. Share it by reference or in an `Arc`; dropping it closes it.
 pub struct Log {
@@ -57,7 +64,22 @@ impl Log {
     pub fn open_with(dir: impl AsRef<Path>, options: Options) -> Result<Self> {
         let recovery = Recovery::begin(&dir, options)?;
         recovery.verify()?;
-        let writer = recovery.finish()?;
+        Self::start(recovery.finish()?)
+    }
+
+    /// Like [`open_with`](Self::open_with), and lends `visit` each entry as it is checked, which
+    /// saves reading them twice. If opening then fails, do not use what they have built.
+    pub fn open_replaying<E: From<Error>>(
+        dir: impl AsRef<Path>,
+        options: Options,
+        visit: impl FnMut(Entry<&[u8]>) -> Result<(), E>,
+    ) -> Result<Self, E> {
+        let recovery = Recovery::begin(dir, options)?;
+        recovery.replay(visit)?;
+        Ok(Self::start(recovery.finish()?)?)
+    }
+
+    fn start(writer: Writer) -> Result<Self> {
         let (identity, io) = (writer.identity(), writer.describe_io());
         let Writer { stage, committer } = writer;
         let shared = Arc::new(Shared {
@@ -68,7 +90,7 @@ impl Log {
         let driven = shared.clone();
         let driver =
             thread::Builder::new().name("treering-log".into()).spawn(move || driven.drive());
-        let driver = driver.map_err(Error::io("start a thread for", dir.as_ref()))?;
+        let driver = driver.map_err(Error::io("start a thread for", shared.upkeep.dir.path()))?;
         Ok(Self { shared, identity, io, driver: Some(driver) })
     }
 
@@ -150,14 +172,14 @@ impl Log {
         if let Record::Entry { data, .. } = record {
             self.shared.upkeep.spares.check_room(front.stage.bytes() + data.len())?;
         }
-        let is_alone = front.stage.state().records == self.progress().durable();
         let staged_before = front.stage.bytes();
         front.stage.push(record)?;
         let (state, staged) = (*front.stage.state(), front.stage.bytes());
         drop(front);
 
-        let is_written = will_wait && is_alone && self.shared.write_alone();
-        if !is_written && Committer::may_want_more(staged_before, staged) {
+        let is_seen_to =
+            self.shared.hold_for_wakers(staged) || (will_wait && self.shared.write_if_idle());
+        if !is_seen_to && Committer::may_want_more(staged_before, staged) {
             self.shared.upkeep.bell.ring();
         }
         Ok(Pending {
@@ -188,12 +210,21 @@ impl Drop for Log {
 }
 
 impl Shared {
-    /// Writes the next batch on this thread if the disk is idle, and says whether it was.
-    fn write_alone(&self) -> bool {
-        let Some(mut back) = self.back.try_lock().ok().filter(|back| back.committer.is_idle())
-        else {
-            return false;
-        };
+    /// Has a small batch wait for the threads that are waking, and says whether it does.
+    fn hold_for_wakers(&self, staged: usize) -> bool {
+        staged < WORTH_A_SYNC && self.upkeep.progress.ring_when_all_are_up()
+    }
+
+    /// Writes the next batch on this thread if the disk is idle. Returns `false` if it has neither
+    /// done that nor woken the driver.
+    fn write_if_idle(&self) -> bool {
+        let Ok(mut back) = self.back.try_lock() else { return false };
+        if !back.committer.is_idle() {
+            // The driver may have come for a finished write meanwhile, and found the lock taken.
+            drop(back);
+            self.upkeep.bell.ring();
+            return true;
+        }
         let batch = lock(&self.front).stage.take();
         let failed =
             batch.is_some_and(|batch| back.committer.write_now(batch, Instant::now()).is_err());
@@ -204,7 +235,8 @@ impl Shared {
                 .deadline()
                 .is_some_and(|due| back.alarm.is_none_or(|alarm| due < alarm));
         drop(back);
-        if needs_driver || lock(&self.front).stage.bytes() > 0 {
+        let staged = lock(&self.front).stage.bytes();
+        if needs_driver || (staged > 0 && !self.hold_for_wakers(staged)) {
             self.upkeep.bell.ring();
         }
         true
@@ -223,13 +255,20 @@ impl Shared {
     fn drive_until_closed(&self) -> Result<()> {
         while lock(&self.front).ended.is_none() {
             let now = Instant::now();
-            // A lone appender has the lock. Queueing for it would cost that one a wake-up each time.
+            // An appender has the lock. Queueing for it would cost that one a wake-up each time.
             let Ok(mut back) = self.back.try_lock() else {
                 self.upkeep.bell.wait(Some(now + MARK_DELAY));
                 continue;
             };
             back.committer.reap(now)?;
-            back.committer.start(now, |committer| committer.pick(&mut lock(&self.front).stage))?;
+            back.committer.start(now, |committer| {
+                // A thread that is slow to wake holds the others up only until a mark is due.
+                let is_overdue = committer.mark_due().is_some_and(|due| due <= now);
+                let stage = &mut lock(&self.front).stage;
+                let waits =
+                    stage.bytes() == 0 || (!is_overdue && self.hold_for_wakers(stage.bytes()));
+                if waits { None } else { committer.pick(stage) }
+            })?;
             let alarm = back.committer.deadline();
             back.alarm = alarm;
             drop(back);

@@ -44,11 +44,13 @@ impl Platform {
     }
 
     /// 128 random bits.
+    #[doc(hidden)]
     pub fn random_u128(&self) -> u128 {
         u128::from((self.random)()) << 64 | u128::from((self.random)())
     }
 
     /// Starts a worker whose thread is called `name`.
+    #[doc(hidden)]
     pub fn worker(&self, name: &str) -> Result<Worker> {
         let (sender, jobs) = unbounded();
         let thread = self.executor.start(name, jobs).map_err(Error::io("start", name.as_ref()))?;

@@ -2,33 +2,45 @@
 
 use std::collections::VecDeque;
 use std::pin::Pin;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
-use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Thread};
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
+use crate::disk::Bell;
 use crate::{Error, Result, lock};
 
-#[derive(Default)]
 pub(crate) struct Progress {
     /// A count of records. It changes only under `waiting`.
     durable: AtomicU64,
     waiting: Mutex<Waiting>,
+    /// Threads share it, since waking them with one call takes half the time.
     advanced: Condvar,
     holds: Mutex<Vec<Weak<AtomicU64>>>,
+    /// Of the threads that were woken last, at most this many are not running yet.
+    waking: AtomicUsize,
+    /// Whether the last of those is to ring the bell.
+    is_ring_owed: AtomicBool,
+    bell: Bell,
 }
 
 #[derive(Default)]
 struct Waiting {
-    /// Sorted by the count that each waits for.
-    appends: VecDeque<(u64, Waker)>,
+    /// The count that each task waits for, sorted.
+    tasks: VecDeque<(u64, Waker)>,
+    /// The count that each thread waits for, in no order.
+    threads: Vec<u64>,
     tailers: usize,
     /// Why nothing more will become durable.
     ended: Option<Error>,
 }
 
 impl Progress {
+    pub fn new(bell: Bell) -> Self {
+        let (durable, waiting, advanced, holds, waking, is_ring_owed) = Default::default();
+        Self { durable, waiting, advanced, holds, waking, is_ring_owed, bell }
+    }
+
     pub fn durable(&self) -> u64 {
         self.durable.load(Ordering::Acquire)
     }
@@ -45,45 +57,73 @@ impl Progress {
         self.wake(waiting, u64::MAX);
     }
 
-    fn wake(&self, mut waiting: MutexGuard<'_, Waiting>, through: u64) {
-        let count = waiting.appends.partition_point(|&(ticket, _)| ticket <= through);
-        let woken: Vec<_> = waiting.appends.drain(..count).collect();
-        let has_tailers = waiting.tailers > 0;
-        drop(waiting);
-        woken.into_iter().for_each(|(_, waker)| waker.wake());
-        if has_tailers {
-            self.advanced.notify_all();
+    /// Says whether some thread is still waking. If so, the last to get going will ring the bell.
+    #[inline]
+    pub fn ring_when_all_are_up(&self) -> bool {
+        let some_are_waking = || self.waking.load(Ordering::SeqCst) > 0;
+        some_are_waking() && {
+            self.is_ring_owed.store(true, Ordering::SeqCst);
+            some_are_waking()
         }
     }
 
+    fn wake(&self, mut waiting: MutexGuard<'_, Waiting>, through: u64) {
+        let threads = waiting.threads.extract_if(.., |ticket| *ticket <= through).count();
+        if threads > 0 {
+            self.waking.store(threads, Ordering::SeqCst);
+        }
+        let count = waiting.tasks.partition_point(|&(ticket, _)| ticket <= through);
+        let tasks: Vec<_> = waiting.tasks.drain(..count).collect();
+        let has_sleepers = threads + waiting.tailers > 0;
+        drop(waiting);
+        if has_sleepers {
+            self.advanced.notify_all();
+        }
+        tasks.into_iter().for_each(|(_, waker)| waker.wake());
+    }
+
+    /// Whether `ticket` records are durable, or never will be.
+    fn outcome(&self, ticket: u64, waiting: &Waiting) -> Option<Result<()>> {
+        if self.durable() >= ticket { Some(Ok(())) } else { waiting.ended.clone().map(Err) }
+    }
+
     fn poll(&self, ticket: u64, waker: &Waker) -> Poll<Result<()>> {
-        if self.durable() >= ticket {
-            return Poll::Ready(Ok(()));
-        }
         let mut waiting = lock(&self.waiting);
-        if self.durable() >= ticket {
-            return Poll::Ready(Ok(()));
+        if let Some(outcome) = self.outcome(ticket, &waiting) {
+            return Poll::Ready(outcome);
         }
-        if let Some(reason) = &waiting.ended {
-            return Poll::Ready(Err(reason.clone()));
-        }
-        let place = waiting.appends.partition_point(|&(other, _)| other <= ticket);
+        let place = waiting.tasks.partition_point(|&(other, _)| other <= ticket);
         let mut same_ticket =
-            waiting.appends.range(..place).rev().take_while(|(other, _)| *other == ticket);
+            waiting.tasks.range(..place).rev().take_while(|(other, _)| *other == ticket);
         if !same_ticket.any(|(_, other)| other.will_wake(waker)) {
-            waiting.appends.insert(place, (ticket, waker.clone()));
+            waiting.tasks.insert(place, (ticket, waker.clone()));
         }
         Poll::Pending
     }
 
     /// Blocks until `ticket` records are durable.
     pub fn wait_for(&self, ticket: u64) -> Result<()> {
-        thread_local!(static UNPARK: Waker = Arc::new(Unpark(thread::current())).into());
+        let mut waiting = lock(&self.waiting);
+        if let Some(outcome) = self.outcome(ticket, &waiting) {
+            return outcome;
+        }
+        waiting.threads.push(ticket);
         loop {
-            match UNPARK.with(|waker| self.poll(ticket, waker)) {
-                Poll::Ready(result) => return result,
-                Poll::Pending => thread::park(),
+            waiting = self.advanced.wait(waiting).unwrap_or_else(PoisonError::into_inner);
+            if let Some(outcome) = self.outcome(ticket, &waiting) {
+                drop(waiting);
+                self.note_up();
+                return outcome;
             }
+        }
+    }
+
+    fn note_up(&self) {
+        let order = Ordering::SeqCst;
+        let was_last =
+            self.waking.fetch_update(order, order, |count| count.checked_sub(1)) == Ok(1);
+        if was_last && self.is_ring_owed.swap(false, order) {
+            self.bell.ring();
         }
     }
 
@@ -113,14 +153,6 @@ impl Progress {
         holds.retain(|hold| hold.strong_count() > 0);
         let held = holds.iter().filter_map(Weak::upgrade).map(|hold| hold.load(Ordering::Relaxed));
         purge(held.min().unwrap_or(u64::MAX))
-    }
-}
-
-struct Unpark(Thread);
-
-impl Wake for Unpark {
-    fn wake(self: Arc<Self>) {
-        self.0.unpark();
     }
 }
 

@@ -26,7 +26,10 @@ impl Directory {
     pub fn path(&self) -> &Path {
         &self.path
     }
+}
 
+#[doc(hidden)]
+impl Directory {
     /// Where the file `name` is or would be.
     pub fn path_of(&self, name: FileName) -> PathBuf {
         self.path.join(name.to_string())
@@ -94,7 +97,7 @@ impl Directory {
     }
 
     /// Fails if the log here has been fenced.
-    pub fn check_unfenced(&self) -> Result<()> {
+    pub(crate) fn check_unfenced(&self) -> Result<()> {
         if self.has(FileName::Fence)? { Err(Error::Fenced(self.path().into())) } else { Ok(()) }
     }
 

@@ -25,7 +25,9 @@ use std::sync::Arc;
 
 pub use bell::Bell;
 pub use buffer::Buffer;
-pub use directory::{Directory, Handle};
+pub use directory::Directory;
+#[doc(hidden)]
+pub use directory::Handle;
 pub use os::OsDisk;
 
 /// A file system.

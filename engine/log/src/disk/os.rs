@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -26,12 +26,29 @@ pub struct OsDisk {
     pub direct: bool,
 }
 
+/// A disk that is told of freed blocks holds up the log's writes meanwhile, for a time that grows
+/// with their number.
+const FREED_AT_ONCE: u64 = 4 << 20;
+
 static BYTES_READ: AtomicU64 = AtomicU64::new(0);
 
 impl OsDisk {
     /// How much this process has read from files, mapped or not. It tells how far long work has got.
     pub fn bytes_read() -> u64 {
         BYTES_READ.load(Relaxed)
+    }
+
+    /// Shortens a file that was at `path` step by step, unless anybody else can still read it.
+    fn wear_down(&self, file: &fs::File, path: &Path) -> io::Result<()> {
+        // Otherwise a crash could bring the name back without the contents.
+        self.sync_dir(&path.with_file_name("."))?;
+        let metadata = file.metadata()?;
+        if metadata.nlink() == 0 && system::is_open_only_here(file) {
+            let mut steps = (0..metadata.len().div_ceil(FREED_AT_ONCE)).rev();
+            // Closing it frees whatever a failure leaves.
+            let _ = steps.try_for_each(|step| file.set_len(step * FREED_AT_ONCE));
+        }
+        Ok(())
     }
 }
 
@@ -59,7 +76,11 @@ impl Disk for OsDisk {
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        fs::remove_file(path)
+        // Closing the last descriptor of a large file frees all of its blocks at once.
+        let is_large = fs::symlink_metadata(path)?.len() > FREED_AT_ONCE;
+        let file = is_large.then(|| fs::File::options().write(true).open(path).ok()).flatten();
+        fs::remove_file(path)?;
+        file.map_or(Ok(()), |file| self.wear_down(&file, path))
     }
 
     fn create_dir(&self, dir: &Path) -> io::Result<()> {
@@ -184,8 +205,8 @@ impl File for OsFile {
 
     #[expect(unsafe_code)]
     fn map(&self) -> io::Result<Box<dyn Mapping>> {
-        // SAFETY: only published snapshots are mapped. Those are never written or shortened, only
-        // unlinked, which leaves a mapping as it is.
+        // SAFETY: only published snapshots are mapped. Those are never written, and `remove`
+        // shortens none that is open or mapped.
         Ok(Box::new(unsafe { Mmap::map(&self.file)? }))
     }
 }

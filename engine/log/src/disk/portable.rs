@@ -63,6 +63,11 @@ pub fn deallocate(_: &File, _: Range<u64>) -> io::Result<()> {
     Err(ErrorKind::Unsupported.into())
 }
 
+/// There is no way to know.
+pub fn is_open_only_here(_: &File) -> bool {
+    false
+}
+
 pub fn bypass_cache(_: &File) -> bool {
     false
 }

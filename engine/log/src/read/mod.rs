@@ -8,6 +8,7 @@ mod reader;
 mod scanner;
 pub(crate) mod segment;
 mod tailer;
+mod window;
 
 pub use reader::{Entry, Reader};
 pub use scanner::{Scanned, Scanner};

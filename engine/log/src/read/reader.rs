@@ -38,6 +38,7 @@ impl Reader {
 
     /// Like [`open`](Self::open), but looks past segments that are missing or damaged. It is for
     /// diagnosis: the entry may be one that a truncation in such a segment withdrew.
+    #[doc(hidden)]
     pub fn salvage(dir: &Directory, index: u64) -> Result<Self> {
         let readable = catalog::sequences(dir)?
             .into_iter()
@@ -98,6 +99,7 @@ impl Reader {
     }
 
     /// The scanner underneath, which knows where the last entry was.
+    #[doc(hidden)]
     pub fn scanner(&self) -> &Scanner {
         &self.scanner
     }

@@ -7,11 +7,10 @@ use treering_format::compress::Zstd;
 use treering_format::log::{BLOCK, BatchHeader, FIRST_BATCH, SEAL_OFFSET, Seal, SegmentHeader};
 use treering_format::names::FileName;
 
+use super::window::Window;
 use crate::disk::{Access, Buffer, Directory, Handle};
 use crate::{Error, Result};
 
-/// Reads start small, which suits a tailer, and double while they are sequential.
-const READ_AHEAD: Range<usize> = 16 << 10..2 << 20;
 /// A search for a starting point gives up on a stretch this long with no batch header.
 const SEARCH_REACH: u64 = (1 << 20) + 2 * BLOCK as u64;
 
@@ -21,9 +20,7 @@ pub(crate) struct Segment {
     pub seal: Result<Option<Seal>, Malformed>,
     /// Where the next batch is.
     pub offset: u64,
-    window: Buffer,
-    window_offset: u64,
-    read_ahead: usize,
+    window: Window,
     /// The current payload's place in the window, or `None` if it is in `zstd`.
     payload: Option<Range<usize>>,
     zstd: Zstd,
@@ -62,9 +59,7 @@ impl Segment {
             file,
             header,
             offset: FIRST_BATCH,
-            window: Buffer::default(),
-            window_offset: 0,
-            read_ahead: READ_AHEAD.start,
+            window: Window::default(),
             payload: Some(0..0),
             zstd: Zstd::default(),
         })
@@ -72,7 +67,6 @@ impl Segment {
 
     /// Reuses the memory of a segment that has been read to its end.
     pub fn inherit_window(&mut self, finished: &mut Self) {
-        self.read_ahead = finished.read_ahead;
         std::mem::swap(&mut self.window, &mut finished.window);
         self.forget();
     }
@@ -86,7 +80,7 @@ impl Segment {
     /// Drops what has been read, so that the next read comes from the file.
     pub fn forget(&mut self) {
         self.payload = Some(0..0);
-        self.window.set_len(0);
+        self.window.forget();
     }
 
     /// Reads the batch at `offset` and steps past it, or says why there is none.
@@ -96,7 +90,7 @@ impl Segment {
             // It may have been written since.
             Err(_) if was_read_ahead => {
                 self.forget();
-                self.read_ahead = READ_AHEAD.start;
+                self.window.start_small();
                 self.decode_batch()
             }
             decoded => Ok(decoded),
@@ -106,13 +100,13 @@ impl Segment {
     fn decode_batch(&mut self) -> Result<Result<BatchHeader, Malformed>> {
         self.payload = Some(0..0);
         let (salt, offset) = (self.header.salt, self.offset);
-        let range = self.load(offset, BatchHeader::LEN)?;
+        let range = self.window.load(&self.file, offset, BatchHeader::LEN)?;
         let batch = match BatchHeader::decode(&self.window[range], salt, offset) {
             Ok(batch) => batch,
             Err(cause) => return Ok(Err(cause)),
         };
         let start = offset + BatchHeader::LEN as u64;
-        let range = self.load(start, batch.stored_len as usize)?;
+        let range = self.window.load(&self.file, start, batch.stored_len as usize)?;
         Ok(batch.payload(&self.window[range.clone()]).and_then(|stored| {
             self.payload = match batch.raw_len {
                 0 => Some(range.start..range.start + stored.len()),
@@ -129,7 +123,7 @@ impl Segment {
         self.payload = Some(0..0);
         let salt = self.header.salt;
         while !range.is_empty() {
-            let loaded = self.load(range.start, BatchHeader::LEN)?;
+            let loaded = self.window.load(&self.file, range.start, BatchHeader::LEN)?;
             let bytes = &self.window[loaded];
             let Some(starts) = (bytes.len() + 1).checked_sub(BatchHeader::LEN).filter(|&n| n > 0)
             else {
@@ -157,7 +151,7 @@ impl Segment {
         let (mut candidates, mut vouched) = (Vec::new(), 0);
         while !unsearched.is_empty() {
             let middle = unsearched.start.midpoint(unsearched.end);
-            self.read_ahead = READ_AHEAD.start;
+            self.window.start_small();
             let found = self.find_batch(middle..unsearched.end.min(middle + SEARCH_REACH))?;
             vouched = found.map_or(vouched, |(_, batch)| batch.durable.max(vouched));
             match found.filter(|(_, batch)| batch.index_before < index) {
@@ -172,21 +166,5 @@ impl Segment {
             candidates.iter().rfind(|(_, batch)| batch.records_before <= end.unwrap_or(vouched));
         self.offset = best.map_or(FIRST_BATCH, |&(offset, _)| offset);
         Ok(best.map(|&(_, batch)| batch))
-    }
-
-    /// Has the window hold `len` bytes from `offset`, or as many as there are. Returns the part of
-    /// the window from `offset` on.
-    fn load(&mut self, offset: u64, len: usize) -> Result<Range<usize>> {
-        let held = self.window_offset..self.window_offset + self.window.len() as u64;
-        if offset < held.start || offset + len as u64 > held.end {
-            self.window_offset = offset - offset % BLOCK as u64;
-            let needed = (offset - self.window_offset) as usize + len;
-            self.window.set_len(needed.max(self.read_ahead).next_multiple_of(BLOCK));
-            self.read_ahead = READ_AHEAD.end.min(2 * self.read_ahead);
-            let read = self.file.read(&mut self.window, self.window_offset);
-            self.window.set_len(*read.as_ref().unwrap_or(&0));
-            read?;
-        }
-        Ok(((offset - self.window_offset) as usize).min(self.window.len())..self.window.len())
     }
 }

@@ -22,9 +22,9 @@ use crate::{Error, Meters, Options, Result};
 
 /// A log that has been idle this long writes a mark to vouch for its last batch.
 pub(crate) const MARK_DELAY: Duration = Duration::from_millis(2);
-/// How much must be staged to start a write beside none, one, two or three others. Overlapping
-/// hides the disk's latency, but each write costs processor time and makes the next one smaller.
-const WORTH_JOINING: [usize; 4] = [1, 1, 16 << 10, 64 << 10];
+/// Overlapping writes hide the disk's latency, but each costs processor time and makes the next one
+/// smaller. So a batch joins others only if it is as large as they are together, or this large.
+const WORTH_JOINING: usize = 128 << 10;
 /// How often a batch that has no room is tried again.
 const ROOM_RETRY: Duration = Duration::from_millis(250);
 /// How long an owner that only reads may go on after a fence was raised.
@@ -37,8 +37,7 @@ pub(crate) struct Committer {
     pool: Pool,
     /// Batches that have left the stage, but wait for a new segment.
     blocked: VecDeque<Batch>,
-    /// The state after each outstanding write, and when that began unless it has finished.
-    in_flight: VecDeque<(LogState, Option<Instant>)>,
+    in_flight: VecDeque<Flight>,
     /// The tag of the oldest outstanding write.
     first_tag: u64,
     placed: LogState,
@@ -53,6 +52,14 @@ pub(crate) struct Committer {
     failure: Option<Error>,
     pub meters: Meters,
     pub progress: Arc<Progress>,
+}
+
+/// A write that has not been reported.
+struct Flight {
+    after: LogState,
+    bytes: usize,
+    /// `None` once it has finished.
+    began: Option<Instant>,
 }
 
 impl Committer {
@@ -98,15 +105,17 @@ impl Committer {
 
     /// Whether a batch of `bytes` would be started now.
     pub fn wants(&self, bytes: usize) -> bool {
-        let outstanding = self.in_flight.len();
+        let outstanding = self.in_flight.iter().map(|flight| flight.bytes);
         self.blocked.is_empty()
-            && outstanding < self.queue.depth()
-            && WORTH_JOINING.get(outstanding).is_some_and(|&least| bytes >= least)
+            && self.in_flight.len() < self.queue.depth()
+            && bytes >= outstanding.sum::<usize>().clamp(1, WORTH_JOINING)
     }
 
-    /// Whether [`wants`](Self::wants) can have changed its answer as the stage grew.
+    /// Whether to ask [`wants`](Self::wants) again, now that the stage has grown. The end of each
+    /// write is another chance.
     pub fn may_want_more(bytes_before: usize, bytes: usize) -> bool {
-        WORTH_JOINING.iter().any(|least| (bytes_before + 1..=bytes).contains(least))
+        let steps = [1, WORTH_JOINING / 8, WORTH_JOINING / 2, WORTH_JOINING];
+        steps.iter().any(|step| (bytes_before + 1..=bytes).contains(step))
     }
 
     /// The stage's next batch, if it is wanted now.
@@ -122,15 +131,16 @@ impl Committer {
                 if write.done < write.buffer.len() {
                     this.submit(write)?;
                 } else {
-                    let began = this.in_flight[(write.tag - this.first_tag) as usize].1.take();
+                    let began = this.in_flight[(write.tag - this.first_tag) as usize].began.take();
                     this.note_synced(began.unwrap_or(now));
                     this.pool.give(write.buffer);
                 }
             }
-            let finished = this.in_flight.iter().take_while(|(_, began)| began.is_none()).count();
+            let finished =
+                this.in_flight.iter().take_while(|flight| flight.began.is_none()).count();
             this.first_tag += finished as u64;
             let newest = this.in_flight.drain(..finished).next_back();
-            newest.map_or(Ok(()), |(state, _)| this.commit(state, now))
+            newest.map_or(Ok(()), |flight| this.commit(flight.after, now))
         })
     }
 
@@ -217,7 +227,7 @@ impl Committer {
         [self.mark_due(), roll, self.chain.tend_due()].into_iter().flatten().min()
     }
 
-    fn mark_due(&self) -> Option<Instant> {
+    pub fn mark_due(&self) -> Option<Instant> {
         let needed = self.in_flight.is_empty() && self.vouched < self.durable.records;
         needed.then(|| self.last_commit + MARK_DELAY)
     }
@@ -286,8 +296,12 @@ impl Committer {
     }
 
     fn send(&mut self, batch: Batch, now: Instant) -> Result<()> {
-        let write = self.place(batch, now);
-        self.in_flight.push_back((self.placed, Some(self.chain.now())));
+        let (bytes, write) = (batch.payload().len(), self.place(batch, now));
+        self.in_flight.push_back(Flight {
+            after: self.placed,
+            bytes,
+            began: Some(self.chain.now()),
+        });
         self.submit(write)
     }
 

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use treering_format::Malformed;
-use treering_format::log::{Identity, LogId, LogState};
+use treering_format::log::{Identity, LogId, LogState, Record};
 use treering_format::names::FileName;
 
 use super::Writer;
@@ -23,10 +23,13 @@ use super::workshop::{Active, Workshop, seal};
 use crate::disk::{Access, Bell, Directory, Handle, Lock};
 use crate::read::catalog::{self, Located};
 use crate::read::segment::Segment;
-use crate::{Error, Options, Result, Scanner};
+use crate::{Entry, Error, Options, Result, Scanned, Scanner};
 
 /// With no spare at hand, the first segment is this small, so that prewriting it takes no time.
 const FIRST_SEGMENT: u64 = 8 << 20;
+
+const READS_DIFFERENTLY: Malformed =
+    Malformed::Invalid("the batch reads differently now, or does not belong here");
 
 /// A log that is locked and whose end is known, but to which nothing has been done yet.
 pub struct Recovery {
@@ -67,6 +70,7 @@ impl Recovery {
 
     /// If the log is new, has it belong to `identity` and start as if the entries through `last`
     /// had been purged. It can then never be taken for the whole of its store's history.
+    #[doc(hidden)]
     pub fn founded(self, identity: Identity, last: LogId) -> Self {
         Self { founding: Some((identity, last)), ..self }
     }
@@ -90,6 +94,27 @@ impl Recovery {
 
     /// Checks that every entry that has not been purged can be read.
     pub fn verify(&self) -> Result<()> {
+        // The newest segment has been read already.
+        let before_newest =
+            self.tail.as_ref().map_or(0, |tail| tail.scanner.header().before.records);
+        self.scan(before_newest, |_| Ok(()))
+    }
+
+    /// The same, and lends `visit` each of them in order. The last few may not be durable until
+    /// [`finish`](Self::finish) has returned.
+    pub fn replay<E: From<Error>>(
+        &self,
+        visit: impl FnMut(Entry<&[u8]>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.scan(self.state().records, visit)
+    }
+
+    /// Reads until it is in the newest segment and has passed this many `records`.
+    fn scan<E: From<Error>>(
+        &self,
+        records: u64,
+        mut visit: impl FnMut(Entry<&[u8]>) -> Result<(), E>,
+    ) -> Result<(), E> {
         let Some(tail) = &self.tail else { return Ok(()) };
         let (purged, newest) = (self.state().purged, tail.scanner.header().sequence);
         let Located { segment, restarts } = catalog::locate(&self.dir, purged.index + 1)?;
@@ -97,9 +122,21 @@ impl Recovery {
         catalog::check_start(&self.dir, start, purged)?;
         let mut scanner =
             Scanner::new(Some(self.dir.clone()), segment, restarts)?.seek(purged.index + 1)?;
-        // The newest segment has been read already.
-        while scanner.header().sequence < newest && scanner.next_record()?.is_some() {}
-        Ok(())
+        while scanner.header().sequence < newest || scanner.state().records < records {
+            let Some(Scanned { record, index, withdrawn, .. }) = scanner.next_record()? else {
+                break;
+            };
+            if let Record::Entry { term, kind, data } = record
+                && index > purged.index
+                && !withdrawn
+            {
+                visit(Entry { id: LogId { term, index }, kind, data })?;
+            }
+        }
+        match scanner.state().records < records {
+            true => Err(scanner.damage_in_batch(READS_DIFFERENTLY).into()),
+            false => Ok(()),
+        }
     }
 
     /// Starts a new segment, and with that makes every recovered entry durable.
@@ -179,9 +216,7 @@ impl Tail {
             while carried.state().records < end.records {
                 let pushed =
                     scanner.next_record()?.and_then(|scanned| carried.push(&scanned.record).ok());
-                let cause =
-                    Malformed::Invalid("the batch reads differently now, or does not belong here");
-                pushed.ok_or_else(|| scanner.damage_in_batch(cause))?;
+                pushed.ok_or_else(|| scanner.damage_in_batch(READS_DIFFERENTLY))?;
             }
         }
         Ok(Self { scanner, payload_bytes, vouched, carried })

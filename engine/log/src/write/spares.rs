@@ -189,8 +189,11 @@ impl Spares {
 
     /// Takes the segment file `name` out of the log, durably, and keeps it if it is of use.
     pub fn recycle(&self, name: FileName) -> Result<()> {
-        let Some(file) = self.dir.find(name, Access::Read)? else { return Ok(()) };
-        if file.size()? != self.segment_bytes || lock(&self.shelf).ready.len() >= MOST {
+        // A file that is still open is not removed gently.
+        let Some(len) = self.dir.find(name, Access::Read)?.map(|file| file.size()) else {
+            return Ok(());
+        };
+        if len? != self.segment_bytes || lock(&self.shelf).ready.len() >= MOST {
             self.dir.remove(name)?;
             return self.dir.sync();
         }

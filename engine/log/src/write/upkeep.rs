@@ -30,7 +30,13 @@ pub(crate) struct Upkeep {
 
 impl Upkeep {
     pub fn new(dir: Directory, spares: Spares, bell: Bell) -> Self {
-        Self { dir, spares, bell, progress: Arc::default(), purged: AtomicU64::new(0) }
+        Self {
+            dir,
+            spares,
+            progress: Progress::new(bell.clone()).into(),
+            bell,
+            purged: AtomicU64::new(0),
+        }
     }
 
     pub fn prepare_spare(&self) {

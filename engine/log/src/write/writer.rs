@@ -78,12 +78,14 @@ impl Writer {
     /// Closes the log if it was fenced more than 20 ms ago. A commit always looks for a fence; call
     /// this before answering from what was committed earlier.
     #[inline]
+    #[doc(hidden)]
     pub fn check_fence(&mut self, now: Instant) -> Result<()> {
         self.committer.check_fence(now)
     }
 
     /// Changes [`Options::ignores_fence`](crate::Options::ignores_fence). Heeding a fence that is
     /// there closes the log at once.
+    #[doc(hidden)]
     pub fn heed_fence(&mut self, heeds: bool, now: Instant) -> Result<()> {
         self.committer.heed_fence(heeds, now)
     }
@@ -125,6 +127,7 @@ impl Writer {
     }
 
     /// How its writes have gone.
+    #[doc(hidden)]
     pub fn meters(&self) -> &Meters {
         &self.committer.meters
     }

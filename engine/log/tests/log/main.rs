@@ -5,6 +5,7 @@ mod faults;
 mod fencing;
 #[path = "../../../../tests/patience.rs"]
 mod patience;
+mod reading;
 mod recovery;
 mod tailing;
 

@@ -5,7 +5,7 @@ mod ring;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use memmap2::{Advice, Mmap, UncheckedAdvice};
@@ -66,6 +66,19 @@ pub fn allocate(file: &File, len: u64) -> io::Result<()> {
 pub fn deallocate(file: &File, range: Range<u64>) -> io::Result<()> {
     let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
     Ok(retry_on_intr(|| fallocate(file, punch, range.start, range.end - range.start))?)
+}
+
+/// The kernel grants a write lease only on a file that nobody else has open or mapped (fcntl(2)).
+#[expect(unsafe_code)]
+pub fn is_open_only_here(file: &File) -> bool {
+    const F_SETSIG: libc::c_int = 10;
+    // SAFETY: the descriptor is open, and these commands take an integer and touch no memory.
+    let set =
+        |command, value: libc::c_int| unsafe { libc::fcntl(file.as_raw_fd(), command, value) } == 0;
+    // An `open` during the lease sends us a signal, and the usual one would end the process.
+    set(F_SETSIG, libc::SIGURG)
+        && set(libc::F_SETLEASE, libc::F_WRLCK)
+        && set(libc::F_SETLEASE, libc::F_UNLCK)
 }
 
 /// Says whether it could.
