@@ -3,6 +3,9 @@
 //! Decoders take bytes that may be damaged or hostile. They never panic, and never allocate from a
 //! length that has not been checked against a limit. `docs/formats.md` describes the stored layouts.
 //!
+//! The stored bytes are stable from release to release. This crate's items are not, unless
+//! `treering-log` or `treering-store` exports them too.
+//!
 //! A batch of the log validates only where it was written, and only as it was written:
 //!
 //! ```

@@ -4,9 +4,12 @@ use std::time::Instant;
 
 use treering_store::tree::{Keeper, Now};
 
-use crate::client::{Clients, EARLY_FLUSH_BYTES, Service};
+use crate::client::{Clients, Service};
 use crate::pace::Pace;
 use crate::{Config, Result};
+
+/// A larger write leaves work that is worth doing while the disk is busy.
+const INLINE_BYTES: usize = 16 << 10;
 
 pub(crate) struct Station {
     pub keeper: Keeper,
@@ -43,7 +46,7 @@ impl Station {
 
     /// A leader has the entry to send meanwhile, so it does not.
     fn commit_inline_if_quicker(&mut self, now: Instant) -> Result<()> {
-        let is_small = (1..EARLY_FLUSH_BYTES).contains(&self.keeper.engine.unflushed_bytes());
+        let is_small = (1..INLINE_BYTES).contains(&self.keeper.engine.unflushed_bytes());
         let is_leader = matches!(self.clients.service(), Service::Leading { .. });
         if is_small && !is_leader && self.pace.may_block(self.clients.stats.last_read, now) {
             let began = self.instant();

@@ -51,8 +51,7 @@ pub struct Engine<M: StateMachine> {
     membership: Vec<u8>,
     /// `None` in a standalone store.
     replica: Option<Replica>,
-    /// `None` unless its entries are copied from another store.
-    foresight: Option<Foresight>,
+    foresight: Foresight,
 }
 
 impl<M: StateMachine> Engine<M> {
@@ -78,7 +77,7 @@ impl<M: StateMachine> Engine<M> {
             oversized: None,
             membership: rebuilt.membership,
             replica: None,
-            foresight: None,
+            foresight: Foresight::default(),
         })
     }
 
@@ -99,6 +98,7 @@ impl<M: StateMachine> Engine<M> {
     }
 
     /// How many transactions each entry has had, of those applied since the store was opened.
+    #[doc(hidden)]
     pub fn entry_transactions(&self) -> &Histogram {
         &self.entry_transactions
     }
@@ -201,6 +201,7 @@ impl<M: StateMachine> Engine<M> {
     }
 
     /// How far behind the newest snapshot is.
+    #[doc(hidden)]
     pub fn checkpoint(&self) -> Checkpoint {
         self.snapshotter.checkpoint
     }
@@ -251,10 +252,13 @@ impl<M: StateMachine> Engine<M> {
             && let Some(mut entry) = self.unapplied.pop_front()
         {
             let index = self.applied.index + 1;
-            let count = match &mut self.foresight {
-                Some(foresight) => foresight.apply(&mut self.machine, &entry, &mut on_applied),
-                None => apply_entry(&mut self.machine, &entry, Scope::All, &mut on_applied),
-            };
+            let count = apply_entry(
+                &mut self.machine,
+                &entry,
+                Scope::All,
+                &mut self.foresight,
+                &mut on_applied,
+            );
             let count = count.map_err(|cause| Error::Unapplicable { index, cause })?;
             self.applied.index = index;
             self.backlog -= entry.len();
@@ -275,17 +279,28 @@ pub fn transactions(entry: &[u8]) -> impl Iterator<Item = Result<&[u8], Malforme
     Framed::decode_all(entry).map(|framed| framed.map(|Framed(txn)| txn))
 }
 
-/// Applies the transactions of one entry, and returns how many there were.
+/// Applies the transactions of one entry, fetching ahead where that pays. Returns their number.
 #[inline]
 pub(crate) fn apply_entry<M: StateMachine>(
     machine: &mut M,
     entry: &[u8],
     scope: Scope<'_>,
+    foresight: &mut Foresight,
     mut on_applied: impl FnMut(&M, M::Output),
 ) -> Result<u64, Malformed> {
-    transactions(entry).try_fold(0, |count, txn| {
-        let output = machine.apply(txn?, scope)?;
+    let (mut txns, mut count) = (Framed::decode_all(entry), 0);
+    while let rest = txns.rest()
+        && let Some(framed) = txns.next()
+    {
+        if entry.len() >= Foresight::WORTH_IT {
+            foresight.before_item(|| {
+                machine.foresee(transactions(rest).flatten().take(Foresight::STRIDE))
+            });
+        }
+        let output = machine.apply(framed?.0, scope)?;
         on_applied(machine, output);
-        Ok(count + 1)
-    })
+        count += 1;
+    }
+    foresight.pause();
+    Ok(count)
 }

@@ -20,6 +20,9 @@
 //! For a state of your own, implement [`StateMachine`] and open a [`Store`]; `examples/kv.rs` does.
 //! Both are shared between threads. A program with an event loop can own an [`Engine`] instead.
 //!
+//! What these pages show is the supported API. The crate also exports, hidden from them, what only
+//! treering's own server and tools need. That may change in any release.
+//!
 //! [`TreeStore`]: tree::TreeStore
 
 mod driver;
@@ -30,6 +33,7 @@ mod machine;
 pub mod offline;
 mod options;
 mod recover;
+#[doc(hidden)]
 pub mod snapshot;
 mod store;
 pub mod tree;
@@ -38,10 +42,15 @@ pub use driver::Pending;
 pub use engine::{Engine, transactions};
 pub use error::{Error, Result};
 pub use machine::StateMachine;
-pub use options::{Dirs, Options};
-pub use recover::{Merged, Rebuilt, merge, rebuild};
+pub use options::Options;
 pub use store::Store;
 pub use treering_format::Malformed;
 pub use treering_format::log::Contents;
 pub use treering_format::snapshot::Scope;
 pub use treering_log as log;
+#[doc(hidden)]
+pub use {
+    foresight::Foresight,
+    options::Dirs,
+    recover::{Merged, Rebuilt, merge, rebuild},
+};

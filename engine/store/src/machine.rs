@@ -26,7 +26,8 @@ pub trait StateMachine: Default + Send + Sync + 'static {
     /// cannot be a transaction. Report an ordinary refusal through the output.
     fn apply(&mut self, txn: &[u8], scope: Scope<'_>) -> Result<Self::Output, Malformed>;
 
-    /// Is shown the transactions that a replay will apply next, so that it can fetch what they need.
+    /// Is shown the transactions that will be applied next, so that it can fetch what they need into
+    /// the cache. It is called only now and then, unless that proves to make applying quicker.
     fn foresee<'a>(&self, _txns: impl Iterator<Item = &'a [u8]>) {}
 
     /// Appends the state from the key `from` on to `out`, until that holds about `budget` bytes.

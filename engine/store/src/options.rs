@@ -47,6 +47,7 @@ impl Default for Options {
 
 impl Options {
     /// Where the store in the data directory `dir` keeps its files.
+    #[doc(hidden)]
     pub fn dirs(&self, dir: impl AsRef<Path>) -> Dirs {
         let (dir, platform) = (dir.as_ref(), &self.log.platform);
         Dirs {

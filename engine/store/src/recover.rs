@@ -9,10 +9,11 @@ use treering_log::{
     Error as LogError, Identity, LogId, LogState, Reader, Recovery, Scanner, Writer,
 };
 
+use crate::engine::apply_entry;
 use crate::foresight::Foresight;
 use crate::offline::backup;
 use crate::snapshot::{self, Snapshot};
-use crate::{Dirs, Error, Malformed, Options, Result, StateMachine};
+use crate::{Dirs, Error, Malformed, Options, Result, Scope, StateMachine};
 
 /// A state, and how it was arrived at.
 #[derive(Default)]
@@ -55,7 +56,7 @@ pub fn rebuild<M: StateMachine>(
         return Ok(rebuilt);
     }
     let mut reader = dirs.read_after(covered, &rebuilt.unusable)?;
-    let mut foresight = Foresight::new();
+    let mut foresight = Foresight::default();
     while last.is_none_or(|last| rebuilt.last.index < last) {
         let replayed = match reader.next_entry()? {
             Some(entry) if entry.kind == Entry::ROSTER => {
@@ -63,9 +64,10 @@ pub fn rebuild<M: StateMachine>(
                 Ok((entry.id, 0, 0))
             }
             Some(entry) if entry.kind != Entry::TRANSACTIONS => Ok((entry.id, 0, 0)),
-            Some(entry) => foresight
-                .apply(&mut rebuilt.machine, entry.data, |_, _| ())
-                .map(|transactions| (entry.id, transactions, entry.data.len())),
+            Some(entry) => {
+                apply_entry(&mut rebuilt.machine, entry.data, Scope::All, &mut foresight, |_, _| ())
+                    .map(|transactions| (entry.id, transactions, entry.data.len()))
+            }
             None if last.is_some() => Err(Malformed::Truncated),
             None => return reaches(reader.scanner().state().last.index).map(|()| rebuilt),
         };
@@ -184,9 +186,10 @@ fn recover<M: StateMachine>(
         }
         _ => {}
     }
+    let (contents, replicated) = (M::CONTENTS, member.is_some());
     let mut recovery = Recovery::begin(
         dirs.log.path(),
-        treering_log::Options { contents: M::CONTENTS, ..options.log.clone() },
+        treering_log::Options { contents, replicated, ..options.log.clone() },
     )?;
     dirs.snapshots.create()?;
     let lock = dirs.snapshots.lock()?;
@@ -256,7 +259,6 @@ pub fn merge<M: StateMachine>(dir: impl AsRef<Path>, options: &Options) -> Resul
         return Err(LogError::NoLog(dirs.log.path().into()).into());
     }
     let (member, options) = (member_identity(&dirs.log), &mut options.clone());
-    options.log.replicated |= member.is_some();
     options.log.ignores_fence = true;
     let (rebuilt, recovery, lock) = recover::<M>(dir.as_ref(), options, member)?;
     let snapshot = dirs.snapshots.path_of(FileName::Snapshot(rebuilt.last.index));

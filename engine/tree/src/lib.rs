@@ -1,5 +1,7 @@
 //! ZooKeeper's data model as a deterministic state machine, with no I/O and no clock.
 //!
+//! Its items may change in any release, unless `treering-store` exports them too.
+//!
 //! A write takes three steps. [`Tree::decide`] checks it against the tree and the changes that are
 //! not committed yet, and yields a transaction that holds the results. The caller logs that. Once
 //! it is committed, [`Tree::apply`] makes it visible. Reads see only what has been applied.
@@ -42,6 +44,7 @@ mod history;
 mod leases;
 mod ledger;
 mod loose;
+mod name;
 mod node;
 mod overlay;
 mod planting;
@@ -49,6 +52,7 @@ mod quota;
 mod reign;
 mod restore;
 mod sessions;
+mod spans;
 mod tree;
 mod walk;
 mod watches;

@@ -1,13 +1,25 @@
-//! Requests as a client sends them, for passing them on under other paths.
+//! Requests as a client sends them. A router passes them on under other paths.
 
 use super::jute::{Writer, frame};
 use super::opcode::*;
-use super::{CreateMode, Op, Query, Read, Request};
+use super::{Connect, CreateMode, Op, Query, Read, Request};
 
 /// Gives the path to send, in two pieces. It is told whether a counter will be appended.
 pub trait Rename<'a>: Fn(&'a [u8], bool) -> [&'a [u8]; 2] {}
 
 impl<'a, F: Fn(&'a [u8], bool) -> [&'a [u8]; 2]> Rename<'a> for F {}
+
+impl Connect<'_> {
+    /// Appends it as a frame.
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        frame(out, |out| self.put(out));
+    }
+
+    pub(super) fn put(&self, out: &mut Vec<u8>) {
+        out.int(0).long(self.last_zxid).int(self.timeout_ms).long(self.session);
+        out.text(self.password).flag(self.read_only == Some(true));
+    }
+}
 
 impl Query {
     /// The operation that asks it.

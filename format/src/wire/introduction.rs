@@ -37,8 +37,7 @@ impl<'a> Introduction<'a> {
     /// Appends a first frame.
     pub fn encode(&self, connect: &Connect<'_>, out: &mut Vec<u8>) {
         frame(out, |out| {
-            out.int(0).long(connect.last_zxid).int(connect.timeout_ms).long(connect.session);
-            out.text(connect.password).flag(connect.read_only == Some(true));
+            connect.put(out);
             out.raw(&self.claim()).text(self.proof);
         });
     }

@@ -17,11 +17,19 @@ pub use response::{Fields, Response};
 /// The largest request that ZooKeeper takes unless `jute.maxbuffer` says otherwise.
 pub const DEFAULT_MAX_FRAME: usize = (1 << 20) - 1;
 
+/// The body of the frame that `bytes` start with, and what follows it, if all of it is there.
+#[inline]
+pub fn split_frame(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (len, rest) = bytes.split_first_chunk()?;
+    rest.split_at_checked(u32::from_be_bytes(*len) as usize)
+}
+
 /// The xids that do not number a request.
 #[expect(missing_docs)]
 pub mod xid {
     pub const EVENT: i32 = -1;
     pub const PING: i32 = -2;
+    pub const AUTH: i32 = -4;
 }
 
 /// The numbers of the operations.

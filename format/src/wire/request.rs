@@ -198,6 +198,17 @@ impl<'a> Request<'a> {
         Some((Header { xid, opcode }, Self::read(opcode, &mut reader)))
     }
 
+    /// The paths of the nodes that it reads or changes, if it is one of the common kinds.
+    pub fn into_paths(self) -> impl Iterator<Item = &'a [u8]> {
+        let (one, many) = match self {
+            Self::Read(Read::Node { path, .. }) => (Some(path), Vec::new()),
+            Self::Write(op) => (Some(op.path()), Vec::new()),
+            Self::Multi(ops) => (None, ops),
+            _ => (None, Vec::new()),
+        };
+        one.into_iter().chain(many.into_iter().map(|op| op.path()))
+    }
+
     #[inline]
     fn read(opcode: i32, r: &mut Reader<'a>) -> Result<Self, Malformed> {
         let mut node = |query, watchable: bool| {

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use treering_format::quorum::Ask;
-use treering_format::wire::{Code, Header, Read, Reply, Request};
+use treering_format::wire::{Code, Header, Read, Reply, Request, split_frame};
+use treering_store::Foresight;
 use treering_store::tree::{Keeper, Now};
 use treering_tree::Caller;
 
@@ -18,7 +19,9 @@ use crate::{Result, words};
 /// The most that is read from one connection in one turn.
 pub(super) const TURN_BYTES: usize = 256 << 10;
 /// This much is worth a write of its own while other connections are still being served.
-pub(crate) const EARLY_FLUSH_BYTES: usize = 16 << 10;
+const EARLY_FLUSH_BYTES: usize = 32 << 10;
+/// Looking ahead is no part of a turn, so it is kept well below one.
+const FORESEEN_BYTES: usize = TURN_BYTES / 16;
 
 /// What became of a request.
 pub(super) enum Intake {
@@ -124,6 +127,9 @@ impl Clients {
                 break;
             }
             let Some((body, after)) = after.split_at_checked(len) else { break };
+            if bytes.len() - len >= Foresight::WORTH_IT {
+                self.foresight.before_item(|| keeper.tree().foresee(paths_ahead(rest)));
+            }
             let intake = match is_first {
                 true if self.take_introduction(id, body, now) => {
                     self.greet(id, body, keeper, now)?
@@ -141,6 +147,7 @@ impl Clients {
                 Intake::Waits(want) => self.pressure.defer(id, connection, want),
             }
         }
+        self.foresight.pause();
         Ok(bytes.len() - rest.len())
     }
 
@@ -307,4 +314,16 @@ impl Clients {
         }
         Intake::Taken(weight)
     }
+}
+
+/// The paths in the first stride of the requests that `bytes` start with.
+fn paths_ahead(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut bytes = &bytes[..bytes.len().min(FORESEEN_BYTES)];
+    let bodies = std::iter::from_fn(move || {
+        let body;
+        (body, bytes) = split_frame(bytes)?;
+        Some(body)
+    });
+    let requests = bodies.take(Foresight::STRIDE).filter_map(|body| Request::decode(body)?.1.ok());
+    requests.flat_map(Request::into_paths)
 }

@@ -30,6 +30,7 @@ use std::time::Instant;
 
 use hashbrown::HashMap;
 use slab::Slab;
+use treering_store::Foresight;
 use treering_store::tree::{Keeper, Now, Tree};
 use treering_tree::Watches;
 
@@ -41,7 +42,6 @@ pub(crate) use connection::{Connection, Phase};
 pub(crate) use door::{Door, PATIENCE};
 use downlink::Downlink;
 pub(crate) use downlink::Forwarded;
-pub(crate) use intake::EARLY_FLUSH_BYTES;
 pub(crate) use pressure::{Footprint, Pressure, STALL, SWEEP_INTERVAL};
 pub(crate) use read::MAX_MULTI_REPLY;
 pub(crate) use service::Service;
@@ -78,6 +78,7 @@ pub(crate) struct Clients {
     /// Connections without a session, in the order in which patience ends.
     sessionless: VecDeque<(Instant, usize)>,
     inbox: Box<[u8]>,
+    foresight: Foresight,
 }
 
 impl Clients {
@@ -105,6 +106,7 @@ impl Clients {
             readable: VecDeque::new(),
             sendable: VecDeque::new(),
             sessionless: VecDeque::new(),
+            foresight: Foresight::default(),
             inbox: vec![0; Transport::room_for(intake::TURN_BYTES)].into(),
         }
     }
@@ -112,32 +114,6 @@ impl Clients {
     /// The memory in the connections' buffers, beyond what each is always allowed.
     pub fn buffered_bytes(&self) -> usize {
         self.pressure.bytes()
-    }
-
-    /// If the connection is taken, its number is the next that was vacant.
-    pub fn admit(
-        &mut self,
-        socket: Box<dyn Socket>,
-        peer: SocketAddr,
-        is_secure_port: bool,
-        now: Now,
-    ) {
-        match self.door.admit(&mut self.config, socket, peer, is_secure_port, now) {
-            Some(connection) => {
-                let id = self.connections.insert(connection);
-                self.sessionless.push_back((now.instant + PATIENCE, id));
-            }
-            None => self.stats.rejected += 1,
-        }
-    }
-
-    pub fn note_ready(&mut self, id: usize, ready: Readiness) {
-        let Some(connection) = self.connections.get_mut(id) else { return };
-        connection.transport.note_ready(ready);
-        if connection.has_unsent() {
-            self.queue_for_sending(id);
-        }
-        self.queue_for_reading(id);
     }
 
     /// Sends what each connection has ready, as far as its socket takes it.
@@ -247,11 +223,22 @@ impl Host for Clients {
     }
 
     fn admit(&mut self, socket: Box<dyn Socket>, peer: SocketAddr, is_secure_port: bool, now: Now) {
-        self.admit(socket, peer, is_secure_port, now);
+        match self.door.admit(&mut self.config, socket, peer, is_secure_port, now) {
+            Some(connection) => {
+                let id = self.connections.insert(connection);
+                self.sessionless.push_back((now.instant + PATIENCE, id));
+            }
+            None => self.stats.rejected += 1,
+        }
     }
 
-    fn note_ready(&mut self, token: usize, ready: Readiness) {
-        self.note_ready(token, ready);
+    fn note_ready(&mut self, id: usize, ready: Readiness) {
+        let Some(connection) = self.connections.get_mut(id) else { return };
+        connection.transport.note_ready(ready);
+        if connection.has_unsent() {
+            self.queue_for_sending(id);
+        }
+        self.queue_for_reading(id);
     }
 
     fn door(&mut self) -> &mut Door {

@@ -12,14 +12,14 @@ use std::time::{Duration, Instant};
 
 use treering_format::names::FileName;
 use treering_format::quorum::{Audit, Entry, Roster};
-use treering_format::snapshot::{Manifest, Scope};
+use treering_format::snapshot::Manifest;
 use treering_log::disk::{Access, Handle};
 use treering_log::{Error as LogError, Identity, LogId, Reader, Record, Vote};
 
 use super::{ENTRY_BYTES, Engine, apply_entry};
 use crate::recover::open;
 use crate::snapshot::{self, Incoming, Snapshot};
-use crate::{Dirs, Error, Malformed, Options, Result, StateMachine};
+use crate::{Dirs, Error, Malformed, Options, Result, Scope, StateMachine};
 
 /// This much that has been applied is kept at hand, for followers that are a little behind.
 const RECENT_BYTES: usize = 16 << 20;
@@ -61,11 +61,11 @@ impl Replica {
 }
 
 /// All but `open_member` are for an engine that it has opened, and panic on any other.
+#[doc(hidden)]
 impl<M: StateMachine> Engine<M> {
     /// Opens a member's store, or makes it with `identity`. A standalone store of that identity
     /// becomes a member's for good. The state is that of the entries known to be committed.
-    pub fn open_member(dir: &Path, mut options: Options, identity: Identity) -> Result<Self> {
-        options.log.replicated = true;
+    pub fn open_member(dir: &Path, options: Options, identity: Identity) -> Result<Self> {
         let dirs = options.dirs(dir);
         let mut engine = Self::new(open::<M>(dir, &options, Some(identity))?, dir, options)?;
         if engine.log.staged().last.index < engine.applied.index {
@@ -285,8 +285,14 @@ impl<M: StateMachine> Engine<M> {
             let mut count = 0;
             match kind {
                 Entry::TRANSACTIONS => {
-                    count = apply_entry(&mut self.machine, &data, Scope::All, &mut on_applied)
-                        .map_err(|cause| Error::Unapplicable { index: id.index, cause })?;
+                    count = apply_entry(
+                        &mut self.machine,
+                        &data,
+                        Scope::All,
+                        &mut self.foresight,
+                        &mut on_applied,
+                    )
+                    .map_err(|cause| Error::Unapplicable { index: id.index, cause })?;
                     self.entry_transactions.note(count);
                 }
                 Entry::ROSTER => self.membership = data.to_vec(),

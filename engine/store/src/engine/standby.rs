@@ -6,10 +6,10 @@ use treering_format::snapshot::Framed;
 use treering_log::Record;
 
 use super::Engine;
-use crate::foresight::Foresight;
 use crate::snapshot::Incoming;
 use crate::{Result, StateMachine};
 
+#[doc(hidden)]
 impl<M: StateMachine> Engine<M> {
     /// Logs the next entry as another store has it, to be applied like one of its own. Nothing
     /// that has been proposed may be waiting.
@@ -19,7 +19,6 @@ impl<M: StateMachine> Engine<M> {
         buffer.extend_from_slice(entry);
         self.unapplied.push_back(buffer);
         self.backlog += entry.len();
-        self.foresight.get_or_insert_with(Foresight::new);
         Ok(())
     }
 
@@ -31,8 +30,6 @@ impl<M: StateMachine> Engine<M> {
 
     /// See [`Writer::heed_fence`](treering_log::Writer::heed_fence).
     pub fn heed_fence(&mut self, heeds: bool, now: Instant) -> Result<()> {
-        // Deciding a transaction fetches what applying it needs.
-        self.foresight.take_if(|_| heeds);
         Ok(self.log.heed_fence(heeds, now)?)
     }
 

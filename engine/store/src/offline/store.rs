@@ -92,7 +92,7 @@ impl History for StoreHistory<'_> {
         let snapshots = snapshot::list(&self.dirs.snapshots)?;
         let walk =
             Walk { first_entry: state.cursor.entry + 1, ..Walk::CHECKSUMS.within(0..=until) };
-        let (mut last_change, mut foresight) = (0, Foresight::new());
+        let (mut last_change, mut foresight) = (0, Foresight::default());
         // Damage whose extent is not known. It has cost nothing if the entries carry on after it.
         let mut suspect: Option<Box<Fault>> = None;
         let hole = |suspect: Option<_>, cursor: &Cursor| {
@@ -103,7 +103,8 @@ impl History for StoreHistory<'_> {
         let walked = segments::walk(&self.dirs.log, &walk, |step| {
             let (index, txn) = match step {
                 Step::Entry(entry) => {
-                    foresight.look_at(entry, &state.tree);
+                    let txns = || transactions(entry).flatten();
+                    foresight.before_items(txns().count(), || state.tree.foresee_applying(txns()));
                     return Ok(());
                 }
                 Step::Transaction { txn, stored: Some((index, bytes)) } => {

@@ -12,8 +12,8 @@ use treering_format::snapshot::{self, Chunk, Framed, MAX_HEADER, Manifest, Scope
 use treering_log::disk::{Access, Directory, Handle, Mapping};
 use treering_log::{Error, Identity, Result};
 
-use crate::StateMachine;
 use crate::engine::{apply_entry, transactions};
+use crate::{Foresight, StateMachine};
 
 /// How many decoded slices each thread may have waiting.
 const DECODE_AHEAD: usize = 8;
@@ -75,9 +75,11 @@ impl Snapshot {
 
     /// Checks every checksum.
     pub fn verify(&self) -> Result<()> {
-        self.manifest
-            .chunks()
-            .try_for_each(|chunk| self.read_alone(chunk, |stored| chunk.verify(stored)))
+        self.manifest.chunks().try_for_each(|chunk| {
+            // From the cache this never sleeps, and a commit may be waiting for this very core.
+            thread::yield_now();
+            self.read_alone(chunk, |stored| chunk.verify(stored))
+        })
     }
 
     /// Checks all that can be checked without holding the state: that every part of it decodes.
@@ -135,8 +137,9 @@ impl Snapshot {
     }
 
     fn replay_entries<M: StateMachine>(&self, machine: &mut M) -> Result<()> {
+        let mut foresight = Foresight::default();
         self.for_each_entry(|index, entry| {
-            apply_entry(machine, entry, self.scope_of(index)?, |_, _| ()).map(drop)
+            apply_entry(machine, entry, self.scope_of(index)?, &mut foresight, |_, _| ()).map(drop)
         })
     }
 

@@ -1,4 +1,4 @@
-//! The tree of nodes as a store: [`TreeStore`] for programs, and [`Keeper`] for event loops.
+//! The tree of nodes as a store: see [`TreeStore`].
 
 mod clock;
 mod embedded;
@@ -12,16 +12,20 @@ use treering_format::Malformed;
 use treering_format::log::Contents;
 use treering_format::snapshot::Scope;
 
-pub use clock::Now;
 pub use embedded::TreeStore;
 pub use holder::{Holder, Lease};
-pub use keeper::{Keeper, Timing};
+pub use keeper::Timing;
 pub use request::{Create, Done, Op};
 pub use treering_format::tree::{Lifetime, Limits, Session, Stat};
 pub use treering_format::wire::{Code, EventKind};
 pub use treering_tree::{Difference, Node, Tree, WatchKind};
 pub use watch::{Event, Watch};
-pub use zxids::{Zxids, with_zxids};
+#[doc(hidden)]
+pub use {
+    clock::Now,
+    keeper::Keeper,
+    zxids::{Zxids, with_zxids},
+};
 
 use crate::StateMachine;
 
@@ -36,7 +40,7 @@ impl StateMachine for Tree {
     }
 
     fn foresee<'a>(&self, txns: impl Iterator<Item = &'a [u8]>) {
-        Tree::foresee(self, txns);
+        self.foresee_applying(txns);
     }
 
     fn capture(&self, from: &[u8], budget: usize, out: &mut Vec<u8>) -> Option<Vec<u8>> {

@@ -24,6 +24,7 @@ use turmoil::net::{TcpListener, TcpStream};
 use super::client::Pipe;
 use crate::client::Readiness;
 use crate::config::Ensemble;
+use crate::ports::Host as _;
 use crate::quorum::Node;
 use crate::quorum::home::Home;
 use crate::quorum::links::Links;
