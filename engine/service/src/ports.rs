@@ -14,6 +14,7 @@ use treering_store::tree::Now;
 
 use crate::client::{Door, Readiness, Socket};
 use crate::listener::Bound;
+use crate::pace::Pace;
 use crate::{Config, Result};
 
 const BELLS: Token = Token(usize::MAX);
@@ -89,6 +90,18 @@ impl Ports {
             Err(error) if error.kind() == ErrorKind::Interrupted => Ok(false),
             polled => polled.map(|()| !self.events.is_empty()),
         }
+    }
+
+    /// Waits for events or for `deadline`, and says whether a turn is due.
+    pub fn await_turn(&mut self, pace: &Pace, deadline: Option<Instant>) -> io::Result<bool> {
+        let now = Instant::now();
+        let mut timeout = deadline.map(|deadline| deadline.saturating_duration_since(now));
+        if pace.is_lingering(now) {
+            // The other end may be waiting for this very core.
+            std::thread::yield_now();
+            timeout = Some(Duration::ZERO);
+        }
+        Ok(self.wait(timeout)? || deadline.is_some_and(|deadline| deadline <= Instant::now()))
     }
 
     /// Whether the last wait may have left events behind.

@@ -3,9 +3,8 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use tokio::runtime;
 use treering_store::log::disk::Bell;
 use treering_store::offline::{State, backup, zookeeper};
 use treering_store::tree::Tree;
@@ -14,7 +13,7 @@ use crate::excuse::excuse;
 use crate::ports::Ports;
 use crate::standby::Duty;
 use crate::station::Station;
-use crate::{Config, Error, Place, Result, quorum};
+use crate::{Config, Error, Place, Result, quorum, threads};
 
 /// A standalone server, a standby, or one member of a cluster.
 pub struct Server {
@@ -128,14 +127,7 @@ fn run_alone(mut duty: Duty, mut ports: Ports, stopper: &Stopper) -> Result<()> 
             await_store(&mut duty, &mut ports, stopper)?;
             continue;
         };
-        let now = Instant::now();
-        let mut timeout = deadline.map(|deadline| deadline.saturating_duration_since(now));
-        if station.pace.is_lingering(now) {
-            // The client may be waiting for this very core.
-            std::thread::yield_now();
-            timeout = Some(Duration::ZERO);
-        }
-        if ports.wait(timeout)? || deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+        if ports.await_turn(&station.pace, deadline)? {
             deadline = duty.turn(|station| {
                 let now = station.now();
                 let ready = ports.dispatch(&mut station.clients, now);
@@ -150,8 +142,7 @@ fn run_alone(mut duty: Duty, mut ports: Ports, stopper: &Stopper) -> Result<()> 
 
 /// Returns once a new standby has its source's snapshot, or is stopped.
 fn await_store(duty: &mut Duty, ports: &mut Ports, stopper: &Stopper) -> Result<()> {
-    let (runtime, mut turned) =
-        (runtime::Builder::new_current_thread().enable_all().build()?, Ok(None));
+    let (runtime, mut turned) = (threads::new_runtime()?, Ok(None));
     runtime.block_on(async {
         let ready = ports.readiness()?;
         let is_over = || {

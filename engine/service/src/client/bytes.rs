@@ -2,10 +2,12 @@
 
 use std::ops::Deref;
 
-/// An empty queue keeps this much memory at most.
-const KEPT: usize = 128 << 10;
-/// One that is nearly empty keeps this much.
-const KEPT_IN_USE: usize = 2 << 20;
+use treering_format::wire::split_frame;
+
+/// A queue keeps this much memory until it is freed, since a new page costs more than filling it.
+const KEPT: usize = 4 << 20;
+/// Fewer used bytes than this are not worth moving the others for.
+const SLACK: usize = 16 << 10;
 
 #[derive(Default)]
 pub(crate) struct ByteQueue {
@@ -34,7 +36,7 @@ impl ByteQueue {
     /// The body of the frame that it starts with, if all of that is there.
     #[inline]
     pub fn next_frame(&self) -> Option<&[u8]> {
-        self.get(4..4 + self.next_frame_len()?)
+        split_frame(self).map(|(body, _)| body)
     }
 
     pub fn free_if_empty(&mut self) {
@@ -50,9 +52,9 @@ impl ByteQueue {
             self.used = 0;
             self.bytes.clear();
             self.bytes.shrink_to(KEPT);
-        } else if self.used > KEPT / 8 && self.used > self.bytes.len() / 2 {
+        } else if self.used > SLACK && self.used > self.bytes.len() / 2 {
             self.bytes.drain(..std::mem::take(&mut self.used));
-            self.bytes.shrink_to(KEPT_IN_USE.max(4 * self.bytes.len()));
+            self.bytes.shrink_to(KEPT.max(4 * self.bytes.len()));
         }
     }
 }

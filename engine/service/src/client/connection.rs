@@ -188,6 +188,12 @@ impl Connection {
         (self.transport.is_readable || self.has_frames) && self.is_taking_requests()
     }
 
+    pub(crate) fn free_empty_buffers(&mut self) {
+        [&mut self.input, &mut self.output, &mut self.held_bytes]
+            .into_iter()
+            .for_each(ByteQueue::free_if_empty);
+    }
+
     pub(crate) fn has_unsent(&self) -> bool {
         !self.output.is_empty() || self.transport.has_unsent()
     }

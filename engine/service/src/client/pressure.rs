@@ -149,9 +149,7 @@ impl Pressure {
     #[inline]
     pub fn settle(&mut self, connection: &mut Connection) {
         if self.is_tight() {
-            [&mut connection.input, &mut connection.output, &mut connection.held_bytes]
-                .into_iter()
-                .for_each(|queue| queue.free_if_empty());
+            connection.free_empty_buffers();
         }
         self.account(connection);
     }
@@ -160,6 +158,23 @@ impl Pressure {
     pub fn cannot_afford(&self, connection: &Connection) -> bool {
         let unsent = connection.output.len();
         unsent > MAX_UNSENT || (unsent > ALLOWANCE && self.total.replies > 4 * MAX_UNSENT)
+    }
+
+    /// When to sweep. While anybody holds shared memory, that is now and then.
+    pub fn next_sweep(&mut self, now: Instant) -> Option<Instant> {
+        if self.bytes() > 0 {
+            self.sweep_by(now + STALL);
+        }
+        self.next_sweep
+    }
+
+    /// Says once that a sweep is due.
+    pub fn take_sweep(&mut self, now: Instant) -> bool {
+        self.next_sweep.take_if(|at| *at <= now).is_some()
+    }
+
+    pub fn sweep_by(&mut self, latest: Instant) {
+        self.next_sweep = Some(self.next_sweep.map_or(latest, |planned| planned.min(latest)));
     }
 
     pub fn bytes(&self) -> usize {
@@ -212,13 +227,13 @@ impl Clients {
 
     /// Lets those go on whose wait is over, and returns when to come back.
     pub(super) fn relieve(&mut self, keeper: &mut Keeper, now: Now) -> Option<Instant> {
-        if self.pressure.next_sweep.take_if(|at| *at <= now.instant).is_some() {
+        if self.pressure.take_sweep(now.instant) {
             self.sweep(keeper, now);
         }
         for want in SHARED {
             if self.pressure.lacks(want, keeper) {
                 let interval = SWEEP_INTERVAL.min(*self.config.timing.session_timeout.start() / 4);
-                self.pressure.next_sweep.get_or_insert(now.instant + interval);
+                self.pressure.sweep_by(now.instant + interval);
                 continue;
             }
             while let Some(id) = self.pressure.waiting[want as usize].pop_back() {
@@ -234,13 +249,15 @@ impl Clients {
                 }
             }
         }
-        self.pressure.next_sweep
+        self.pressure.next_sweep(now.instant)
     }
 
+    /// Frees the buffers that are not in use, keeps waiting sessions alive, and drops stalled clients.
     fn sweep(&mut self, keeper: &mut Keeper, now: Now) {
         let mut stalled = Vec::new();
         for (id, connection) in &mut self.connections {
-            self.pressure.settle(connection);
+            connection.free_empty_buffers();
+            self.pressure.account(connection);
             let waits_for_us = !connection.has_unsent()
                 && (connection.wants.is_some_and(|want| SHARED.contains(&want))
                     || connection.outstanding() > 0);

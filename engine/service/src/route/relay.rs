@@ -350,16 +350,23 @@ impl<'t> Relay<'t> {
     }
 
     pub fn settle(&mut self, cx: &mut Context<'t>) {
-        cx.pressure.settle(&mut self.connection);
+        if cx.pressure.is_tight() {
+            self.free_empty_buffers();
+        }
+        cx.pressure.account(&mut self.connection);
         let (mut requests, mut replies) = (0, 0);
-        for link in &mut self.links {
-            if cx.pressure.is_tight() {
-                link.input.free_if_empty();
-                link.output.free_if_empty();
-            }
+        for link in &self.links {
             (requests, replies) = (requests + link.capacity().0, replies + link.capacity().1);
         }
         cx.pressure.recount(&mut self.footprint, requests, replies);
+    }
+
+    pub fn free_empty_buffers(&mut self) {
+        self.connection.free_empty_buffers();
+        for link in &mut self.links {
+            link.input.free_if_empty();
+            link.output.free_if_empty();
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::net::SocketAddr;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use slab::Slab;
 use treering_store::tree::Now;
@@ -69,16 +69,9 @@ impl Router {
         };
         let (mut pace, mut deadline) = (Pace::new(cx.now.instant), None);
         let (relays, ready, alarms) = (Slab::new(), VecDeque::new(), BTreeSet::new());
-        let mut clients = Relays { cx, relays, ready, alarms, next_sweep: None };
+        let mut clients = Relays { cx, relays, ready, alarms, was_short: false };
         while !stopper.is_stopped() {
-            let now = Instant::now();
-            let mut timeout = deadline.map(|due: Instant| due.saturating_duration_since(now));
-            if pace.is_lingering(now) {
-                // The client or the store may be waiting for this very core.
-                std::thread::yield_now();
-                timeout = Some(Duration::ZERO);
-            }
-            if ports.wait(timeout)? || deadline.is_some_and(|due| due <= Instant::now()) {
+            if ports.await_turn(&pace, deadline)? {
                 let now = Now::read();
                 let ready = ports.dispatch(&mut clients, now);
                 deadline = clients.turn(now).into_iter().chain(ports.accept_at).min();
@@ -95,8 +88,8 @@ struct Relays<'t> {
     /// Those that may have work. A number may have been reused, which costs a needless look.
     ready: VecDeque<usize>,
     alarms: BTreeSet<(Instant, usize)>,
-    /// It is set while memory is short.
-    next_sweep: Option<Instant>,
+    /// Whether memory has been short since the last sweep.
+    was_short: bool,
 }
 
 impl Relays<'_> {
@@ -108,18 +101,19 @@ impl Relays<'_> {
             self.relays[id].alarm = None;
             self.queue(id);
         }
-        if self.next_sweep.take_if(|due| *due <= now.instant).is_some() {
+        if self.cx.pressure.take_sweep(now.instant) {
             self.sweep(now.instant);
         }
         for _ in 0..self.ready.len() {
             let Some(id) = self.ready.pop_front() else { break };
             self.serve(id, now.instant);
             if self.cx.pressure.is_short_for_requests() || self.cx.pressure.is_short_for_replies() {
-                self.next_sweep.get_or_insert(now.instant + SWEEP_INTERVAL);
+                self.was_short = true;
+                self.cx.pressure.sweep_by(now.instant + SWEEP_INTERVAL);
             }
         }
         let work = (!self.ready.is_empty()).then_some(now.instant);
-        [work, self.next_sweep, self.alarms.first().map(|&(due, _)| due)]
+        [work, self.cx.pressure.next_sweep(now.instant), self.alarms.first().map(|&(due, _)| due)]
             .into_iter()
             .flatten()
             .min()
@@ -149,12 +143,19 @@ impl Relays<'_> {
         }
     }
 
-    /// Drops those who hold memory that is short and make no progress, and lets the rest try again.
+    /// Frees the buffers that are not in use, drops those who hold memory that is short and make no
+    /// progress, and lets the rest try again.
     fn sweep(&mut self, now: Instant) {
+        for (_, relay) in &mut self.relays {
+            relay.free_empty_buffers();
+            relay.settle(&mut self.cx);
+        }
+        if !std::mem::take(&mut self.was_short) {
+            return;
+        }
         let mut all: Vec<_> =
             self.relays.iter().map(|(id, it)| (it.connection.progressed, id)).collect();
         all.sort_unstable();
-        self.relays.iter_mut().for_each(|(_, relay)| relay.settle(&mut self.cx));
         for (progressed, id) in all {
             let Relay { connection, footprint, .. } = &self.relays[id];
             let wanted =
