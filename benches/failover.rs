@@ -3,11 +3,16 @@
 //! Each is timed as its user sees it, from starting `treering failover hand-over` until that has
 //! found the new service active and has exited. The coordinator is treering, unless one is named.
 
+#[path = "../tests/patience.rs"]
+mod patience;
+
 use std::net::TcpListener;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
+
+use patience::eventually;
 
 const TREERING: &str = env!("CARGO_BIN_EXE_treering");
 const PAIRS_CONTROLLER: &str =
@@ -66,7 +71,7 @@ impl Bench<'_> {
             self.succeeds(&["failover", "hand-over", group, "--to", NAMES[round % 2]])
         };
         // A controller refuses until it has found its service healthy.
-        [0, 1].into_iter().for_each(|round| eventually(|| hand_over(round)));
+        [0, 1].into_iter().for_each(|round| eventually("it takes over", || hand_over(round)));
         let timed = (0..ROUNDS).map(|round| {
             // A standby that has just stepped down gets to follow again, as it would in real use.
             thread::sleep(Duration::from_millis(50));
@@ -84,7 +89,7 @@ impl Bench<'_> {
         let mut server = self.command(TREERING);
         server.args(["serve", "--config", "zoo.cfg", "--data-dir", name, "--listen", address]);
         let server = Running::start(server.args(options));
-        eventually(|| self.succeeds(&["ls", "--read-only", "--server", address]));
+        eventually("it serves", || self.succeeds(&["ls", "--read-only", "--server", address]));
         server
     }
 
@@ -118,9 +123,4 @@ impl Drop for Running {
 
 fn free_address() -> String {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
-}
-
-fn eventually(holds: impl Fn() -> bool) {
-    let mut tries = (0..600).inspect(|_| thread::sleep(Duration::from_millis(50)));
-    assert!(tries.any(|_| holds()), "it did not start");
 }

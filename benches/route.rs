@@ -15,7 +15,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use client::{Client, Request, create, get, set};
-use harness::{Home, Server, treering};
+use harness::{Home, Server, busy_time, treering};
 
 const CONNECTIONS: usize = 16;
 const DEPTH: usize = 64;
@@ -178,9 +178,6 @@ fn lone(way: &Way<'_>, operation: Operation) -> [f64; 2] {
     [percentile(micros.clone(), 50), percentile(micros, 99)]
 }
 
-/// The processor time of its main thread, which does all the routing.
 fn busy_micros(router: &Server) -> f64 {
-    let figures =
-        std::fs::read_to_string(format!("/proc/{}/schedstat", router.pid().as_raw_pid())).unwrap();
-    figures.split(' ').next().unwrap().parse::<f64>().unwrap() / 1000.0
+    busy_time(router.pid()).as_secs_f64() * 1e6
 }

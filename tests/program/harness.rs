@@ -9,6 +9,7 @@ use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
@@ -120,6 +121,27 @@ pub fn json_lines(text: &str) -> Vec<Value> {
 #[track_caller]
 pub fn assert_says(said: &str, phrases: &[&str]) {
     phrases.iter().for_each(|phrase| assert!(said.contains(phrase), "no {phrase:?} in:\n{said}"));
+}
+
+/// A number from a file of `/proc`, on the line that starts with `name`.
+pub fn process_figure(pid: Pid, file: &str, name: &str) -> u64 {
+    let text = fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap();
+    let line = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap();
+    line.split_whitespace().next().unwrap().parse().unwrap()
+}
+
+pub fn peak_megabytes(pid: Pid) -> u64 {
+    process_figure(pid, "status", "VmHWM") * 1024 / 1_000_000
+}
+
+/// The processor time of a process's present threads.
+#[allow(dead_code, reason = "only benchmarks go by time")]
+pub fn busy_time(pid: Pid) -> Duration {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
+    let figures = threads.flat_map(|thread| fs::read_to_string(thread.path().join("schedstat")));
+    Duration::from_nanos(
+        figures.map(|all| all.split(' ').next().unwrap().parse::<u64>().unwrap()).sum(),
+    )
 }
 
 /// Tells other threads that a test is over, even if it has failed.
@@ -239,10 +261,7 @@ impl Server {
 
     /// The most memory that it has had.
     pub fn peak_megabytes(&self) -> u64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.process.0.id())).unwrap();
-        let kilobytes =
-            status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-        kilobytes.unwrap().trim().parse::<u64>().unwrap() * 1024 / 1_000_000
+        peak_megabytes(self.pid())
     }
 
     pub fn pid(&self) -> Pid {

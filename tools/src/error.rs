@@ -29,6 +29,8 @@ pub enum Error {
     Lease(#[from] crate::lease::Error),
     #[error(transparent)]
     Failover(#[from] crate::failover::Error),
+    #[error(transparent)]
+    Bench(#[from] crate::bench::Error),
     #[error("{0}")]
     Usage(String),
     #[error("{} is damaged", .0.display())]
@@ -77,6 +79,7 @@ impl Error {
             Self::Lease(error) => error.exit_status(),
             Self::Remote(error) if error.is_refusal() => 1,
             Self::Failover(error) if error.is_finding() => 1,
+            Self::Bench(error) if error.is_finding() => 1,
             _ if self.is_damage() => 1,
             _ => 2,
         }

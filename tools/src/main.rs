@@ -2,6 +2,7 @@
 
 mod admin;
 mod backup;
+mod bench;
 mod clock;
 mod diff;
 mod dump;
@@ -71,6 +72,7 @@ enum Command {
     Failover(failover::Args),
     #[command(flatten)]
     Shell(shell::Command),
+    Bench(bench::Args),
     Dump(dump::Args),
     Inspect(inspect::Args),
     Diff(diff::Args),
@@ -112,6 +114,7 @@ fn main() -> ExitCode {
         Command::Backup(args) => backup::run(args),
         Command::Failover(args) => failover::run(&args),
         Command::Shell(command) => shell::run(&command),
+        Command::Bench(args) => bench::run(&args),
         Command::Dump(args) => dump::run(&args),
         Command::Inspect(args) => inspect::run(&args),
         Command::Diff(args) => diff::run(&args),

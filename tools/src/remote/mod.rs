@@ -42,22 +42,22 @@ pub struct Remote {
     pub session_timeout: Duration,
     /// Accept a server that takes no writes and may be behind, such as a standby
     #[arg(long)]
-    read_only: bool,
+    pub read_only: bool,
     /// A file that holds user:password. Without one, TREERING_AUTH may hold the same
     #[arg(long, env = "TREERING_AUTH_FILE", value_name = "FILE")]
     auth_file: Option<PathBuf>,
     /// Log in by SASL DIGEST-MD5, instead of the digest scheme
     #[arg(long)]
-    sasl: bool,
+    pub sasl: bool,
     /// Use TLS, and trust the authorities in this PEM file
     #[arg(long, env = "TREERING_TLS_CA", value_name = "FILE")]
-    tls_ca: Option<PathBuf>,
+    pub tls_ca: Option<PathBuf>,
     /// A PEM file with the certificate to show
     #[arg(long, env = "TREERING_TLS_CERT", value_name = "FILE", requires = "tls_ca")]
-    tls_cert: Option<PathBuf>,
+    pub tls_cert: Option<PathBuf>,
     /// A PEM file with its key, unless the key is with the certificate
     #[arg(long, env = "TREERING_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
-    tls_key: Option<PathBuf>,
+    pub tls_key: Option<PathBuf>,
 }
 
 impl Remote {
@@ -82,6 +82,14 @@ impl Remote {
     /// The same, but it moves on from a server that has been silent for `silence`.
     pub async fn connect_leaving_silence_after(&self, silence: Duration) -> Result<Client, Error> {
         self.connect_by(self.connector()?.with_connection_timeout(silence)).await
+    }
+
+    pub fn hosts(&self) -> impl Iterator<Item = &str> {
+        self.server.split('/').next().unwrap_or_default().split(',')
+    }
+
+    pub fn chroot(&self) -> &str {
+        self.server.find('/').map_or("/", |at| &self.server[at..])
     }
 
     pub fn has_credentials(&self) -> bool {
@@ -130,7 +138,7 @@ impl Remote {
         Ok(connector.with_tls(tls))
     }
 
-    fn credentials(&self) -> Result<Option<(String, String)>, Error> {
+    pub fn credentials(&self) -> Result<Option<(String, String)>, Error> {
         let (text, source) = match (&self.auth_file, env::var_os(AUTH_VARIABLE)) {
             (Some(file), _) => (read(file)?, file.display().to_string()),
             (None, Some(text)) if !text.is_empty() => {
@@ -149,7 +157,7 @@ impl Remote {
     /// The library says only that no server would do, so this dials them again to learn why.
     async fn diagnose(&self) -> String {
         let mut failure = io::Error::from(io::ErrorKind::TimedOut);
-        for host in self.server.split('/').next().unwrap_or_default().split(',') {
+        for host in self.hosts() {
             match timeout(COURTESY, TcpStream::connect(host)).await {
                 Ok(Ok(_)) => {
                     let mismatch = match self.tls_ca {
