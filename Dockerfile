@@ -1,5 +1,6 @@
 # docs/install.md says how to run it, and what containers do to io_uring.
 FROM rust:1-slim-bookworm AS build
+RUN apt-get update && apt-get install -y --no-install-recommends make
 WORKDIR /src
 COPY . .
 RUN cargo build --release --locked --package treering

@@ -36,6 +36,10 @@ use clap::{Parser, Subcommand};
 
 use logging::Threshold;
 
+/// glibc's heap keeps creeping up where nodes and large buffers come and go side by side.
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
 /// A durable log and snapshot service that ZooKeeper's clients use unchanged.
 #[derive(Parser)]
 #[command(
