@@ -56,7 +56,7 @@ pub enum Error {
     #[error("the position is in history {expected:016x}, but this log is history {found:016x}")]
     OtherHistory { expected: u64, found: u64 },
     /// The entry was refused, and the log goes on.
-    #[error("an entry of {0} bytes is over the limit of {MAX_ENTRY}")]
+    #[error("an append of {0} bytes is over the limit of {MAX_ENTRY}")]
     TooLarge(usize),
     /// The entry was refused. The log takes entries again once there is room.
     #[error("the disk that holds {} is full; writes are refused until there is room", .0.display())]

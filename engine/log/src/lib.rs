@@ -29,6 +29,7 @@
 
 pub mod disk;
 mod error;
+mod holds;
 mod log;
 mod meters;
 mod options;

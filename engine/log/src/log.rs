@@ -6,6 +6,7 @@
 //! The threads that a commit wakes will mostly append again at once. So a small batch is held
 //! until the last of them is running, and they share one sync instead of taking turns.
 
+use std::iter::once;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -96,18 +97,30 @@ impl Log {
 
     /// Appends an entry, and returns its index once it is durable.
     pub fn append(&self, data: &[u8]) -> Result<u64> {
-        self.enqueue(&Record::Entry { term: 0, kind: 0, data }, true)?.wait()
+        self.append_all(&[data])
+    }
+
+    /// Appends entries with consecutive indexes, and returns the log's last index once all are
+    /// durable. Together they may hold as much as one entry. A crash or a failing disk may keep
+    /// only the first few.
+    pub fn append_all(&self, entries: &[&[u8]]) -> Result<u64> {
+        self.enqueue(entries.iter().map(|data| entry(data)), true)?.wait()
     }
 
     /// Appends an entry without waiting for the disk, unless that is 16 MiB behind.
     pub fn submit(&self, data: &[u8]) -> Result<Pending> {
-        self.submit_record(&Record::Entry { term: 0, kind: 0, data })
+        self.submit_record(&entry(data))
+    }
+
+    /// Like [`append_all`](Self::append_all), but waits no more than [`submit`](Self::submit).
+    pub fn submit_all(&self, entries: &[&[u8]]) -> Result<Pending> {
+        self.enqueue(entries.iter().map(|data| entry(data)), false)
     }
 
     /// Like [`submit`](Self::submit), for a record of any kind. Votes, truncations and commits are
     /// for a [replicated](Options::replicated) log.
     pub fn submit_record(&self, record: &Record<'_>) -> Result<Pending> {
-        self.enqueue(record, false)
+        self.enqueue(once(*record), false)
     }
 
     /// Gives up the entries through `index`, durably. Their files go in the background, a whole
@@ -117,7 +130,7 @@ impl Log {
         if self.identity.replicated {
             return Err(Error::misuse("a replicated log is purged by a record with a term"));
         }
-        self.enqueue(&Record::Purge(LogId { term: 0, index }), true)?.wait().map(drop)
+        self.enqueue(once(Record::Purge(LogId { term: 0, index })), true)?.wait().map(drop)
     }
 
     /// Reads from entry `index` through the last one submitted, waiting first until that is durable.
@@ -167,13 +180,22 @@ impl Log {
         &self.shared.upkeep.progress
     }
 
-    fn enqueue(&self, record: &Record<'_>, will_wait: bool) -> Result<Pending> {
+    fn enqueue<'a>(
+        &self,
+        mut records: impl Iterator<Item = Record<'a>> + Clone,
+        will_wait: bool,
+    ) -> Result<Pending> {
+        let lengths = records.clone().filter_map(|record| match record {
+            Record::Entry { data, .. } => Some(data.len()),
+            _ => None,
+        });
+        let entry_bytes = lengths.reduce(usize::saturating_add).map(Stage::admit).transpose()?;
         let mut front = self.front_with_room()?;
-        if let Record::Entry { data, .. } = record {
-            self.shared.upkeep.spares.check_room(front.stage.bytes() + data.len())?;
-        }
         let staged_before = front.stage.bytes();
-        front.stage.push(record)?;
+        if let Some(bytes) = entry_bytes {
+            self.shared.upkeep.spares.check_room(staged_before + bytes)?;
+        }
+        records.try_for_each(|record| front.stage.push(&record))?;
         let (state, staged) = (*front.stage.state(), front.stage.bytes());
         drop(front);
 
@@ -201,6 +223,10 @@ impl Log {
             self.progress().wait_for(durable + 1)?;
         }
     }
+}
+
+fn entry(data: &[u8]) -> Record<'_> {
+    Record::Entry { term: 0, kind: 0, data }
 }
 
 impl Drop for Log {

@@ -20,7 +20,8 @@ pub struct Platform {
     pub executor: Arc<dyn Executor>,
     /// Gives salts, identities and session passwords, so outside tests it must be unpredictable.
     pub random: Arc<dyn Fn() -> u64 + Send + Sync>,
-    /// Says when a log or store was opened. After that, the time is given with each step.
+    /// Says when a log or store was opened, and times its writes. Deadlines go by the time that
+    /// is given with each step.
     pub clock: Arc<dyn Fn() -> Instant + Send + Sync>,
     /// Gives the times that transactions record.
     pub calendar: fn() -> SystemTime,

@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use crate::disk::Bell;
+use crate::holds::Holds;
 use crate::{Error, Result, lock};
 
 pub(crate) struct Progress {
@@ -16,7 +17,7 @@ pub(crate) struct Progress {
     waiting: Mutex<Waiting>,
     /// Threads share it, since waking them with one call takes half the time.
     advanced: Condvar,
-    holds: Mutex<Vec<Weak<AtomicU64>>>,
+    pub holds: Holds,
     /// Of the threads that were woken last, at most this many are not running yet.
     waking: AtomicUsize,
     /// Whether the last of those is to ring the bell.
@@ -139,27 +140,13 @@ impl Progress {
         waiting.tailers -= 1;
         waiting.ended.clone().filter(|_| self.durable() <= seen).map_or(Ok(()), Err)
     }
-
-    /// Keeps the entries from the returned index on, for as long as that lives.
-    pub fn hold(&self, index: u64) -> Arc<AtomicU64> {
-        let hold = Arc::new(AtomicU64::new(index));
-        lock(&self.holds).push(Arc::downgrade(&hold));
-        hold
-    }
-
-    /// Runs `purge` with the first entry that is held. No new hold is taken meanwhile.
-    pub fn respecting_holds<T>(&self, purge: impl FnOnce(u64) -> T) -> T {
-        let mut holds = lock(&self.holds);
-        holds.retain(|hold| hold.strong_count() > 0);
-        let held = holds.iter().filter_map(Weak::upgrade).map(|hold| hold.load(Ordering::Relaxed));
-        purge(held.min().unwrap_or(u64::MAX))
-    }
 }
 
 /// A record on its way to the disk. Wait for it, or await it under any executor.
 ///
 /// Records become durable in order, so when one is, all earlier ones are. Dropping this does not
 /// cancel the record. After an error the record is either wholly in the log or wholly absent.
+/// For several that were submitted together, this stands for the last.
 pub struct Pending {
     pub(crate) progress: Arc<Progress>,
     pub(crate) ticket: u64,

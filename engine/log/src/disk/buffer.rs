@@ -19,7 +19,7 @@ pub struct Buffer {
 
 impl Buffer {
     /// A buffer of `len` zeros.
-    pub fn zeroed(len: usize) -> Self {
+    pub(crate) fn zeroed(len: usize) -> Self {
         let mut buffer = Self::default();
         buffer.set_len(len);
         buffer
@@ -27,7 +27,7 @@ impl Buffer {
 
     /// Changes the length. Bytes that this uncovers hold whatever they last held.
     #[inline]
-    pub fn set_len(&mut self, len: usize) {
+    pub(crate) fn set_len(&mut self, len: usize) {
         if len > self.capacity() {
             self.grow(len);
         }
@@ -41,14 +41,14 @@ impl Buffer {
 
     /// Appends `bytes`.
     #[inline]
-    pub fn extend(&mut self, bytes: &[u8]) {
+    pub(crate) fn extend(&mut self, bytes: &[u8]) {
         let start = self.len;
         self.set_len(start + bytes.len());
         self[start..].copy_from_slice(bytes);
     }
 
     /// Appends zeros up to the next block boundary.
-    pub fn pad(&mut self) {
+    pub(crate) fn pad(&mut self) {
         let start = self.len;
         self.set_len(start.next_multiple_of(BLOCK));
         self[start..].fill(0);
@@ -56,7 +56,7 @@ impl Buffer {
 
     /// How long it has been at most.
     #[inline]
-    pub fn capacity(&self) -> usize {
+    pub(crate) fn capacity(&self) -> usize {
         self.blocks.len() * BLOCK
     }
 }

@@ -9,6 +9,7 @@
 mod bell;
 mod buffer;
 mod directory;
+mod handle;
 mod os;
 mod plain;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
@@ -27,7 +28,7 @@ pub use bell::Bell;
 pub use buffer::Buffer;
 pub use directory::Directory;
 #[doc(hidden)]
-pub use directory::Handle;
+pub use handle::Handle;
 pub use os::OsDisk;
 
 /// A file system.

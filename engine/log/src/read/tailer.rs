@@ -93,7 +93,7 @@ impl Tailer {
                 "only a tailer in the writer's process can hold back purging",
             ));
         };
-        self.hold = Some(progress.hold(self.position.index));
+        self.hold = Some(progress.holds.take(self.position.index));
         // A purge may have got in before the hold.
         self.restart()
     }

@@ -1,11 +1,12 @@
 //! The stretch of a file that is in memory.
 //!
 //! Reads start small, which suits a tailer, and double while they go on. Direct I/O has no
-//! read-ahead from the kernel, so at full size the next is made on another thread meanwhile.
+//! read-ahead from the kernel, so at full size another thread takes them over and keeps ahead.
 
 use std::ops::{Deref, Range};
-use std::thread::{self, JoinHandle};
+use std::thread;
 
+use crossbeam::channel::{Receiver, Sender, bounded};
 use treering_format::log::BLOCK;
 
 use crate::Result;
@@ -23,7 +24,30 @@ pub(crate) struct Window {
     offset: u64,
     last_read: usize,
     /// Reads on from the end of `buffer`. Whatever fails there is read again, and reported then.
-    ahead: Option<JoinHandle<Option<Buffer>>>,
+    ahead: Option<Ahead>,
+}
+
+/// A thread that fills each buffer that it is given with the next part of a file, until this is
+/// dropped. It has two, so the disk does not rest while one is handed over.
+struct Ahead {
+    empty: Sender<Buffer>,
+    filled: Receiver<Buffer>,
+}
+
+impl Ahead {
+    fn start(file: Handle, mut offset: u64) -> Option<Self> {
+        let ((empty, to_fill), (to_use, filled)) = (bounded::<Buffer>(2), bounded(2));
+        let fill = move |mut buffer: Buffer| {
+            buffer.set_len(CARRY + READ.end);
+            let len = file.read(&mut buffer[CARRY..], offset).ok()?;
+            buffer.set_len(CARRY + len);
+            offset += len as u64;
+            to_use.send(buffer).ok().filter(|()| len == READ.end)
+        };
+        let read = move || <[Buffer; 2]>::default().into_iter().chain(to_fill).try_for_each(fill);
+        thread::Builder::new().name("treering-read".into()).spawn(read).ok()?;
+        Some(Self { empty, filled })
+    }
 }
 
 impl Window {
@@ -57,9 +81,12 @@ impl Window {
 
     fn move_to(&mut self, file: &Handle, offset: u64, len: usize) -> Result<()> {
         let first_block = offset - offset % BLOCK as u64;
-        let spare = self.slide_to(first_block);
+        self.ahead = self.slide_to(first_block);
         if !self.holds(offset, len) {
-            self.last_read = (2 * self.last_read).clamp(READ.start, READ.end);
+            self.ahead = None;
+            // What follows a huge batch may be another, and reading into that would be wasted.
+            let doubled = if len > READ.end { 0 } else { 2 * self.last_read };
+            self.last_read = doubled.clamp(READ.start, READ.end);
             let needed = (offset - first_block) as usize + len;
             (self.start, self.offset) = (0, first_block);
             self.buffer.set_len(needed.max(self.last_read).next_multiple_of(BLOCK));
@@ -69,32 +96,23 @@ impl Window {
         }
         // A read that ends inside a block has met the end of the file.
         let is_full = self.len() >= READ.end && self.len().is_multiple_of(BLOCK);
-        if is_full && len <= CARRY && file.file.direct_fd().is_some() {
-            self.read_ahead(file.clone(), spare.unwrap_or_default());
+        if self.ahead.is_none() && is_full && len <= CARRY && file.file.direct_fd().is_some() {
+            self.ahead = Ahead::start(file.clone(), self.end());
         }
         Ok(())
     }
 
-    /// Joins what it has from `offset` on with what was read ahead, and returns the old buffer.
-    fn slide_to(&mut self, offset: u64) -> Option<Buffer> {
+    /// Joins what it has from `offset` on with what was read ahead. If it can, that may go on.
+    fn slide_to(&mut self, offset: u64) -> Option<Ahead> {
         let ahead = self.ahead.take()?;
         let kept = self.get(offset.checked_sub(self.offset)? as usize..)?;
         let start = CARRY.checked_sub(kept.len())?;
-        let mut next = ahead.join().ok()??;
+        let mut next = ahead.filled.recv().ok()?;
         next[start..CARRY].copy_from_slice(kept);
         (self.start, self.offset) = (start, offset);
-        Some(std::mem::replace(&mut self.buffer, next))
-    }
-
-    fn read_ahead(&mut self, file: Handle, mut buffer: Buffer) {
-        let offset = self.end();
-        let read = move || {
-            buffer.set_len(CARRY + READ.end);
-            let len = file.read(&mut buffer[CARRY..], offset).ok()?;
-            buffer.set_len(CARRY + len);
-            Some(buffer)
-        };
-        self.ahead = thread::Builder::new().name("treering-read".into()).spawn(read).ok();
+        // A thread that has met the end takes no more, but its last buffer may be still to come.
+        let _ = ahead.empty.send(std::mem::replace(&mut self.buffer, next));
+        Some(ahead)
     }
 }
 

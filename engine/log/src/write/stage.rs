@@ -120,14 +120,17 @@ impl Stage {
         self.bytes
     }
 
+    /// Returns `len`, if that much may be appended at once.
+    #[inline]
+    pub fn admit(len: usize) -> Result<usize> {
+        if len <= MAX_ENTRY { Ok(len) } else { Err(Error::TooLarge(len)) }
+    }
+
     #[inline]
     pub fn push(&mut self, record: &Record<'_>) -> Result<()> {
         let before = self.state;
         let (len, moves_index) = match *record {
-            Record::Entry { data, .. } if data.len() > MAX_ENTRY => {
-                return Err(Error::TooLarge(data.len()));
-            }
-            Record::Entry { data, .. } => (data.len(), false),
+            Record::Entry { data, .. } => (Self::admit(data.len())?, false),
             Record::Purge(id) if id.index <= before.last.index => (0, false),
             Record::Purge(_) if !self.replicated => {
                 return Err(Error::misuse("there is no such entry to purge"));

@@ -53,7 +53,7 @@ impl Upkeep {
     }
 
     pub fn retire(&self) {
-        let retired = self.progress.respecting_holds(|held| {
+        let retired = self.progress.holds.respecting(|held| {
             let needed = held.min(self.purged.load(Relaxed) + 1);
             let keep = catalog::locate(&self.dir, needed)?.segment.header.sequence;
             // Oldest first and one at a time, so that a crash leaves no gap.

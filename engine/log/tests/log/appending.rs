@@ -54,6 +54,46 @@ fn many_threads_append_and_each_finds_its_entries_at_their_indexes() -> Result<(
 }
 
 #[test]
+fn entries_that_are_appended_together_stay_together_across_batches_and_segments() -> Result<()> {
+    for options in every_io_path() {
+        let dir = scratch();
+        let log = &Log::open_with(&dir, Options { segment_bytes: 64 << 10, ..options })?;
+        let append_groups = move |thread: u8| {
+            let entry = [thread; 1000];
+            let group = [&entry[..]; 100];
+            [log.append_all(&group), log.submit_all(&group).and_then(Pending::wait)]
+        };
+        let threads = thread::scope(|scope| {
+            let threads = [0, 1, 2, 3].map(|thread| scope.spawn(move || append_groups(thread)));
+            threads.map(|thread| thread.join().expect("it does not panic"))
+        });
+
+        let entries = read_all(log)?;
+        assert_eq!(entries.len(), 800);
+        for (thread, lasts) in (0..).zip(threads) {
+            for last in lasts {
+                let group = &entries[..last? as usize];
+                assert!(group[group.len() - 100..].iter().all(|entry| *entry == [thread; 1000]));
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn entries_that_are_too_large_together_are_all_refused() -> Result<()> {
+    let dir = scratch();
+    let log = Log::open(&dir)?;
+    assert_eq!(log.append_all(&[b"spring", b"summer"])?, 2);
+
+    let refused = log.append_all(&[b"autumn", &vec![0; MAX_ENTRY]]);
+    assert!(matches!(refused, Err(Error::TooLarge(_))));
+    assert_eq!(log.append_all(&[])?, 2);
+    assert_eq!(read_all(&log)?, [b"spring", b"summer"]);
+    Ok(())
+}
+
+#[test]
 fn a_log_written_one_way_is_continued_by_the_others_and_each_says_which_it_is() -> Result<()> {
     let dir = scratch();
     let mut ways = Vec::new();

@@ -50,6 +50,24 @@ fn tailers_of_both_kinds_follow_a_writer_through_rolls_and_compactions() -> Resu
 }
 
 #[test]
+fn a_tailer_that_has_read_far_ahead_still_sees_what_is_written_there_later() -> Result<()> {
+    let dir = tempdir().expect("there is a temporary directory");
+    let (log, data) = (Log::open(&dir)?, |n: u64| vec![n as u8; 100_000]);
+    let directory = Options::default().platform.directory(&dir);
+    let mut tailers = [log.tail(None)?, Tailer::open(&directory, None)?];
+    for round in [1..=150, 151..=151, 152..=250] {
+        round.clone().try_for_each(|n| log.append(&data(n)).map(drop))?;
+        for tailer in &mut tailers {
+            for n in round.clone() {
+                assert!(next(tailer)? == (n, data(n)), "entry {n}");
+            }
+            assert!(is_waiting(tailer)?);
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn an_entry_is_returned_only_once_something_vouches_for_it() -> Result<()> {
     let (disk, stepper) = (SimDisk::new(0), Stepper::new(0));
     let options = Options { platform: stepper.platform(&disk), ..on(&disk) };
