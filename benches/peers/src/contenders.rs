@@ -14,7 +14,7 @@ use raft_engine::{Engine, LogBatch, MessageExt, ReadableSize};
 use treering_log::disk::OsDisk;
 use treering_log::{Options, Pending, Platform, Record};
 
-/// treering purges this many entries at a time, so that its segments are used again as the peers' are.
+/// Entries are given up this many at a time, so that every log uses its files again.
 const PURGED: u64 = 1 << 18;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -25,34 +25,48 @@ pub enum Kind {
     Ring,
 }
 
+/// A peer's commit blocks, so it pipelines by sharing the window among `lanes` threads.
 pub enum Contender {
     /// Its files are zeroed when they are made, and used again after each checkpoint.
-    Okaywal { file_bytes: u32, buffer_bytes: usize },
+    Okaywal { file_bytes: u32, buffer_bytes: usize, lanes: usize },
     /// Compression is off, since the records do not compress.
-    RaftEngine { is_prefilled: bool },
+    RaftEngine { recycles: bool, lanes: usize },
     /// It waits for a window in this many steps.
     Treering { ring: bool, steps: usize },
 }
 
 pub enum Log {
     Okaywal(WriteAheadLog),
-    RaftEngine(Box<Engine>),
+    RaftEngine { engine: Box<Engine>, keeps_all: bool },
     Treering { log: treering_log::Log, steps: usize, keeps_all: bool },
 }
 
 impl Contender {
-    pub fn all() -> [Self; 9] {
+    pub fn all() -> [Self; 11] {
         [
-            Self::Okaywal { file_bytes: 1 << 20, buffer_bytes: 16 << 10 },
-            Self::Okaywal { file_bytes: 8 << 20, buffer_bytes: 256 << 10 },
-            Self::Okaywal { file_bytes: 64 << 20, buffer_bytes: 2 << 20 },
-            Self::RaftEngine { is_prefilled: false },
-            Self::RaftEngine { is_prefilled: true },
+            Self::Okaywal { file_bytes: 1 << 20, buffer_bytes: 16 << 10, lanes: 1 },
+            Self::Okaywal { file_bytes: 8 << 20, buffer_bytes: 256 << 10, lanes: 1 },
+            Self::Okaywal { file_bytes: 64 << 20, buffer_bytes: 2 << 20, lanes: 1 },
+            Self::Okaywal { file_bytes: 64 << 20, buffer_bytes: 2 << 20, lanes: 2 },
+            Self::RaftEngine { recycles: false, lanes: 1 },
+            Self::RaftEngine { recycles: true, lanes: 1 },
+            Self::RaftEngine { recycles: true, lanes: 2 },
             Self::Treering { ring: false, steps: 1 },
-            Self::Treering { ring: false, steps: 4 },
+            Self::Treering { ring: false, steps: 8 },
             Self::Treering { ring: true, steps: 1 },
-            Self::Treering { ring: true, steps: 4 },
+            Self::Treering { ring: true, steps: 8 },
         ]
+    }
+
+    pub fn lanes(&self) -> usize {
+        match *self {
+            Self::Okaywal { lanes, .. } | Self::RaftEngine { lanes, .. } => lanes,
+            Self::Treering { .. } => 1,
+        }
+    }
+
+    pub fn splits_windows(&self) -> bool {
+        self.lanes() > 1 || matches!(self, Self::Treering { steps: 2.., .. })
     }
 
     pub fn kind(&self) -> Kind {
@@ -69,16 +83,19 @@ impl Contender {
             Self::Okaywal { .. } => {
                 Log::Okaywal(self.okaywal(dir, keeps_all).open(LogVoid).unwrap())
             }
-            Self::RaftEngine { is_prefilled } => {
+            Self::RaftEngine { recycles, .. } => {
                 let config = raft_engine::Config {
                     dir: dir.to_str().unwrap().into(),
                     batch_compression_threshold: ReadableSize(0),
-                    recovery_read_block_size: ReadableSize::kb(if is_prefilled { 256 } else { 16 }),
-                    prefill_for_recycle: is_prefilled && !keeps_all,
-                    prefill_limit: Some(ReadableSize::mb(768)),
+                    recovery_read_block_size: ReadableSize::kb(if recycles { 256 } else { 16 }),
+                    prefill_for_recycle: recycles && !keeps_all,
+                    prefill_limit: Some(ReadableSize::mb(512)),
+                    purge_threshold: ReadableSize::mb(512),
+                    target_file_size: ReadableSize::mb(64),
                     ..Default::default()
                 };
-                Log::RaftEngine(Engine::open(config).unwrap().into())
+                let engine = Engine::open(config).unwrap().into();
+                Log::RaftEngine { engine, keeps_all: keeps_all || !recycles }
             }
             Self::Treering { ring, steps } => {
                 let log = treering_log::Log::open_with(dir, options(ring)).unwrap();
@@ -97,7 +114,7 @@ impl Contender {
                 (counted.load(Relaxed), Instant::now())
             }
             Self::RaftEngine { .. } => {
-                let Log::RaftEngine(engine) = self.open(dir, true) else { unreachable!() };
+                let Log::RaftEngine { engine, .. } = self.open(dir, true) else { unreachable!() };
                 let (end, mut entries) = (engine.last_index(0).unwrap() + 1, Vec::new());
                 for start in (1..end).step_by(1024) {
                     engine
@@ -125,7 +142,7 @@ impl Contender {
     }
 
     fn okaywal(&self, dir: &Path, keeps_all: bool) -> Configuration {
-        let &Self::Okaywal { file_bytes, buffer_bytes } = self else { unreachable!() };
+        let &Self::Okaywal { file_bytes, buffer_bytes, .. } = self else { unreachable!() };
         let checkpoint = if keeps_all { u64::MAX } else { u64::from(file_bytes) * 3 / 4 };
         let config = Configuration::default_for(dir).preallocate_bytes(file_bytes);
         config.checkpoint_after_bytes(checkpoint).buffer_bytes(buffer_bytes)
@@ -157,16 +174,15 @@ pub struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    /// Writes `records`. At no time are more than that many not durable yet. The peers can only
-    /// wait for a commit, so they make one of them all.
-    pub fn write(&mut self, mut records: Chunks<'_, u8>) {
+    /// Writes `records`. At no time are more than that many not durable yet.
+    pub fn write(&mut self, records: Chunks<'_, u8>) {
         match self.log {
             Log::Okaywal(log) => {
                 let mut entry = log.begin_entry().unwrap();
                 records.for_each(|record| _ = entry.write_chunk(record).unwrap());
                 entry.commit().unwrap();
             }
-            Log::RaftEngine(engine) => {
+            Log::RaftEngine { engine, keeps_all } => {
                 self.entries.resize_with(records.len(), BytesValue::default);
                 for (entry, record) in self.entries.iter_mut().zip(records) {
                     self.index += 1;
@@ -176,21 +192,22 @@ impl Writer<'_> {
                 let mut batch = LogBatch::default();
                 batch.add_entries::<Numbered>(self.thread, &self.entries).unwrap();
                 engine.write(&mut batch, true).unwrap();
+                if !keeps_all && self.index.is_multiple_of(PURGED) {
+                    engine.compact_to(self.thread, self.index);
+                    engine.purge_expired_files().unwrap();
+                }
             }
             &Log::Treering { ref log, steps, keeps_all } => {
                 let step = records.len() / steps;
+                let records: Vec<_> = records.collect();
                 if steps == 1 {
-                    let last = records.next_back().unwrap();
-                    records.for_each(|record| _ = log.submit(record).unwrap());
-                    log.append(last).unwrap();
+                    log.append_all(&records).unwrap();
                 } else {
-                    for _ in 0..steps {
+                    for part in records.chunks(step) {
                         if self.pending.len() == steps {
                             self.pending.pop_front().unwrap().wait().unwrap();
                         }
-                        let submitted =
-                            records.by_ref().take(step).map(|record| log.submit(record).unwrap());
-                        self.pending.extend(submitted.last());
+                        self.pending.push_back(log.submit_all(part).unwrap());
                     }
                 }
                 if !keeps_all

@@ -22,16 +22,15 @@ const REPLAYED: usize = 1 << 20;
 #[derive(Clone, Copy)]
 enum Load {
     /// Threads that each may have `window` records that are not durable yet.
-    Write { threads: u64, window: usize },
+    Write { threads: usize, window: usize },
     /// Opening a log of commits with this many records, and reading them all from the disk.
     Replay { commit: usize },
 }
 
 impl Load {
-    /// Steps make a difference only to a pipeline.
-    fn tells_apart(self, contender: &Contender) -> bool {
-        matches!(self, Self::Write { window: 2.., .. })
-            || !matches!(contender, Contender::Treering { steps: 2.., .. })
+    /// Only a pipeline has a window to split.
+    fn suits(self, contender: &Contender) -> bool {
+        matches!(self, Self::Write { window: 2.., .. }) || !contender.splits_windows()
     }
 }
 
@@ -59,7 +58,7 @@ fn main() {
         let round = |_| {
             contenders
                 .iter()
-                .map(|one| if load.tells_apart(one) { measure(one, load, &noise) } else { 0.0 })
+                .map(|one| if load.suits(one) { measure(one, load, &noise) } else { 0.0 })
                 .collect()
         };
         let rounds: Vec<Vec<f64>> = (0..ROUNDS).map(round).collect();
@@ -88,6 +87,7 @@ fn measure(contender: &Contender, load: Load, noise: &[u8]) -> f64 {
     };
     match load {
         Load::Write { threads, window } => {
+            let (threads, window) = (threads * contender.lanes(), window / contender.lanes());
             let log = contender.open(dir.path(), false);
             rustix::fs::sync();
             let began = Instant::now() + WARM_UP;
@@ -104,7 +104,7 @@ fn measure(contender: &Contender, load: Load, noise: &[u8]) -> f64 {
             };
             let count: usize = thread::scope(|scope| {
                 let all: Vec<_> =
-                    (0..threads).map(|thread| scope.spawn(move || write(thread))).collect();
+                    (0..threads).map(|thread| scope.spawn(move || write(thread as u64))).collect();
                 all.into_iter().map(|thread| thread.join().unwrap()).sum()
             });
             count as f64 / began.elapsed().as_secs_f64()
