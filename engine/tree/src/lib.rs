@@ -41,6 +41,7 @@ mod diff;
 mod expiry;
 mod foresee;
 mod history;
+mod interner;
 mod leases;
 mod ledger;
 mod loose;

@@ -4,14 +4,12 @@
 //! beside the path or, if that place is taken, in one sorted set for all paths.
 
 use std::collections::BTreeSet;
-use std::hash::BuildHasher;
 
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 use roaring::RoaringBitmap;
-use slab::Slab;
 use treering_format::tree::path;
 use treering_format::wire::EventKind;
+
+use crate::interner::Interner;
 
 /// What a watch reports, and for how long.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,16 +55,13 @@ struct Watcher {
 /// Watches, by watchers that the caller numbers densely.
 #[derive(Default)]
 pub struct Watches {
-    paths: Slab<Box<[u8]>>,
-    numbers: HashTable<u32>,
-    hasher: RandomState,
+    paths: Interner,
     /// For each path, one tagged watcher or none.
     first: Vec<Tagged>,
     /// The others, as a tagged path and a watcher.
     others: BTreeSet<(Tagged, u32)>,
     watchers: Vec<Watcher>,
     len: usize,
-    path_bytes: usize,
     recursive: usize,
 }
 
@@ -85,12 +80,12 @@ impl Watches {
     /// About how much memory they all take.
     #[inline]
     pub fn bytes(&self) -> usize {
-        self.path_bytes + OVERHEAD * (self.len + self.paths.len())
+        self.paths.bytes + OVERHEAD * (self.len + self.paths.len)
     }
 
     /// How many paths are watched.
     pub fn path_count(&self) -> usize {
-        self.paths.len()
+        self.paths.len
     }
 
     /// About how much memory a watcher's watches would take if they shared no path with others.
@@ -103,12 +98,12 @@ impl Watches {
     pub fn paths_of(&self, watcher: u32) -> impl Iterator<Item = &[u8]> {
         let watched = self.watchers.get(watcher as usize).into_iter().flat_map(|one| &one.watched);
         let (numbers, mut last) = (watched.map(|tagged| Tagged(tagged).split().0), None);
-        numbers.filter(move |&n| last.replace(n) != Some(n)).map(|n| &*self.paths[n as usize])
+        numbers.filter(move |&n| last.replace(n) != Some(n)).map(|n| &self.paths[n])
     }
 
     /// Sets a watch, unless it is set already.
     pub fn add(&mut self, watcher: u32, path: &[u8], kind: WatchKind) {
-        let number = self.number(path).unwrap_or_else(|| self.intern(path));
+        let number = self.paths.find(path).unwrap_or_else(|| self.intern(path));
         self.watchers.resize_with(self.watchers.len().max(watcher as usize + 1), Watcher::default);
         let own = &mut self.watchers[watcher as usize];
         if !own.watched.insert(Tagged::new(number, kind).0) {
@@ -125,13 +120,13 @@ impl Watches {
 
     /// Whether a watch is set.
     pub fn contains(&self, watcher: u32, path: &[u8], kind: WatchKind) -> bool {
-        let known = self.watchers.get(watcher as usize).zip(self.number(path));
+        let known = self.watchers.get(watcher as usize).zip(self.paths.find(path));
         known.is_some_and(|(own, number)| own.watched.contains(Tagged::new(number, kind).0))
     }
 
     /// Removes a watch, and says whether it was set.
     pub fn remove(&mut self, watcher: u32, path: &[u8], kind: WatchKind) -> bool {
-        let number = self.number(path).filter(|_| self.contains(watcher, path, kind));
+        let number = self.paths.find(path).filter(|_| self.contains(watcher, path, kind));
         number.map(|number| self.unlink(watcher, number, kind)).is_some()
     }
 
@@ -152,7 +147,7 @@ impl Watches {
             EventKind::ChildrenChanged => &[Children, Persistent],
         };
         let mut watchers = Vec::new();
-        if let Some(number) = self.number(path) {
+        if let Some(number) = self.paths.find(path) {
             for &kind in kinds {
                 let start = watchers.len();
                 watchers.extend(self.watchers_of(number, kind));
@@ -164,7 +159,7 @@ impl Watches {
             }
         }
         if self.recursive > 0 && kinds.contains(&Recursive) {
-            let ancestors = path::lineage(path).skip(1).filter_map(|above| self.number(above));
+            let ancestors = path::lineage(path).skip(1).filter_map(|above| self.paths.find(above));
             watchers.extend(ancestors.flat_map(|number| self.watchers_of(number, Recursive)));
         }
         watchers.sort_unstable();
@@ -172,20 +167,10 @@ impl Watches {
         watchers
     }
 
-    fn number(&self, path: &[u8]) -> Option<u32> {
-        self.numbers
-            .find(self.hasher.hash_one(path), |&n| *self.paths[n as usize] == *path)
-            .copied()
-    }
-
     fn intern(&mut self, path: &[u8]) -> u32 {
-        self.path_bytes += path.len();
-        let Self { paths, numbers, hasher, first, .. } = self;
-        let number = paths.insert(path.into());
-        let rehash = |&n: &u32| hasher.hash_one(&*paths[n as usize]);
-        numbers.insert_unique(hasher.hash_one(path), number as u32, rehash);
-        first.resize(first.len().max(number + 1), Tagged::NONE);
-        number as u32
+        let number = self.paths.insert(path);
+        self.first.resize(self.first.len().max(number as usize + 1), Tagged::NONE);
+        number
     }
 
     fn watchers_of(&self, number: u32, kind: WatchKind) -> impl Iterator<Item = u32> {
@@ -201,7 +186,7 @@ impl Watches {
     fn unlink(&mut self, watcher: u32, number: u32, kind: WatchKind) {
         let (own, first) = (&mut self.watchers[watcher as usize], &mut self.first[number as usize]);
         own.watched.remove(Tagged::new(number, kind).0);
-        own.bytes -= OVERHEAD + self.paths[number as usize].len();
+        own.bytes -= OVERHEAD + self.paths[number].len();
         self.len -= 1;
         self.recursive -= usize::from(kind == Recursive);
         if *first == Tagged::new(watcher, kind) {
@@ -211,10 +196,7 @@ impl Watches {
         }
         let on_path = (Tagged::new(number, Data), 0)..=(Tagged::new(number, Recursive), u32::MAX);
         if *first == Tagged::NONE && self.others.range(on_path).next().is_none() {
-            let path = self.paths.remove(number as usize);
-            let hash = self.hasher.hash_one(&*path);
-            self.path_bytes -= path.len();
-            let _ = self.numbers.find_entry(hash, |&n| n == number).map(|entry| entry.remove());
+            self.paths.remove(number);
         }
     }
 }
@@ -233,7 +215,7 @@ mod tests {
         assert_eq!(watches.fire(EventKind::Deleted, b"/a"), [1, 2]);
         assert_eq!(watches.fire(EventKind::Created, b"/a"), []);
         assert_eq!((watches.bytes_of(1), watches.bytes()), (0, 0));
-        assert!(watches.is_empty() && watches.paths.is_empty() && watches.numbers.is_empty());
+        assert!(watches.is_empty() && watches.path_count() == 0);
     }
 
     #[test]
