@@ -205,6 +205,8 @@ fn a_damaged_member_sets_its_files_aside_and_repairs_from_the_others() {
     flip_a_bit(ensemble.home(victim).files("log").last().unwrap(), "<oak>");
     ensemble.home(victim).expect(1, "verify data");
     assert_says(&ensemble.home(victim).expect(2, "repair data --apply"), &["repairs itself"]);
+    ensemble.home(victim).shell("cp -r data worse && truncate -s 0 worse/log/*");
+    assert_says(&ensemble.home(victim).expect(2, "repair worse --apply"), &["repairs itself"]);
     ensemble.start(victim);
     ensemble.wait_until_all_serve();
     ensemble.synced(victim).must(get("/<oak>"));

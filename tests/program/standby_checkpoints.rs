@@ -41,6 +41,22 @@ fn a_round_that_fails_is_tried_again() {
 }
 
 #[test]
+fn a_standby_that_cannot_write_snapshots_does_not_keep_rolling_the_actives_log() {
+    let (oak, ash) = (Site::new(""), Site::new("snapCount=100"));
+    let (active, standby) = (oak.home.serve(), ash.follow(&oak, Over::Directory));
+    ash.home.shell("mv data/snapshots elsewhere && touch data/snapshots");
+    fill(&active, "early", 200);
+    eventually("its snapshot fails", || standby.messages().contains("a snapshot failed"));
+    let segments = oak.home.files("log").len();
+
+    for round in 0..10 {
+        fill(&active, &format!("late-{round}"), 200);
+        await_value(&standby, &format!("/late-{round}-199"), &"\x07".repeat(100));
+    }
+    assert_eq!(oak.home.files("log").len(), segments);
+}
+
+#[test]
 fn the_active_adopts_no_checkpoint_that_is_damaged_foreign_or_ahead_of_it() {
     let (oak, elm, twin) = (Site::new(""), Site::new(""), Site::new("snapCount=10"));
     [&oak, &elm].iter().for_each(|site| site.home.serve().stop());

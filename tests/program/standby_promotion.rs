@@ -68,11 +68,19 @@ fn naps(server: &Server) -> Vec<String> {
 }
 
 #[test]
-fn an_idle_active_notices_that_it_is_fenced_and_its_successor_sleeps_soundly() {
+fn an_idle_active_notices_that_it_is_fenced() {
     let (oak, ash) = (Site::new(""), Site::new(""));
-    let (mut active, standby) = (oak.home.serve(), ash.follow(&oak, Over::Directory));
+    let (mut active, _standby) = (oak.home.serve(), ash.follow(&oak, Over::Directory));
     ash.must(&["promote", "data"]);
     assert_eq!(active.wait().code(), Some(2));
+}
+
+#[test]
+#[ignore = "needs inotify, on a file system that is known to be local"]
+fn an_idle_successor_sleeps_soundly() {
+    let (oak, ash) = (Site::new(""), Site::new(""));
+    let (_active, standby) = (oak.home.serve(), ash.follow(&oak, Over::Directory));
+    ash.must(&["promote", "data"]);
 
     eventually("nothing wakes them for longer than any poll", || {
         let before = naps(&standby);

@@ -177,7 +177,10 @@ impl<M: StateMachine> Engine<M> {
         now: Instant,
         on_applied: impl FnMut(&M, M::Output),
     ) -> Result<Option<Instant>> {
-        self.oversized.map_or(Ok(()), |len| Err(Error::TooLarge(len)))?;
+        if let Some(len) = self.oversized {
+            // That error says "not logged", so it must not reach those who came before.
+            return self.drain(now, on_applied).and(Err(Error::TooLarge(len)));
+        }
         if self.commit_due().is_some_and(|due| due <= now) {
             self.log_commit()?;
         }
@@ -251,25 +254,33 @@ impl<M: StateMachine> Engine<M> {
         while self.applied.index < self.log.durable().last.index
             && let Some(mut entry) = self.unapplied.pop_front()
         {
-            let index = self.applied.index + 1;
-            let count = apply_entry(
-                &mut self.machine,
-                &entry,
-                Scope::All,
-                &mut self.foresight,
-                &mut on_applied,
-            );
-            let count = count.map_err(|cause| Error::Unapplicable { index, cause })?;
-            self.applied.index = index;
-            self.backlog -= entry.len();
-            self.snapshotter.note_applied(entry.len() as u64, count);
-            self.entry_transactions.note(count);
+            let id = LogId { index: self.applied.index + 1, ..self.applied };
+            let count = self.apply_transactions(id, &entry, &mut on_applied)?;
+            self.note_applied(id, entry.len(), count);
             if self.spare_buffers.len() < SPARE_BUFFERS && entry.capacity() <= 4 * ENTRY_BYTES {
                 entry.clear();
                 self.spare_buffers.push(entry);
             }
         }
         Ok(())
+    }
+
+    /// Returns their number.
+    fn apply_transactions(
+        &mut self,
+        LogId { index, .. }: LogId,
+        entry: &[u8],
+        on_applied: impl FnMut(&M, M::Output),
+    ) -> Result<u64> {
+        apply_entry(&mut self.machine, entry, Scope::All, &mut self.foresight, on_applied)
+            .inspect(|&count| self.entry_transactions.note(count))
+            .map_err(|cause| Error::Unapplicable { index, cause })
+    }
+
+    fn note_applied(&mut self, id: LogId, bytes: usize, transactions: u64) {
+        self.applied = id;
+        self.backlog -= bytes;
+        self.snapshotter.note_applied(bytes as u64, transactions);
     }
 }
 

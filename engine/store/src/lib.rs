@@ -30,6 +30,7 @@ mod engine;
 mod error;
 mod foresight;
 mod machine;
+mod merge;
 pub mod offline;
 mod options;
 mod recover;
@@ -51,6 +52,7 @@ pub use treering_log as log;
 #[doc(hidden)]
 pub use {
     foresight::Foresight,
+    merge::{Merged, merge},
     options::Dirs,
-    recover::{Merged, Rebuilt, merge, rebuild},
+    recover::{Rebuilt, rebuild},
 };

@@ -67,6 +67,11 @@ pub struct Dirs {
 }
 
 impl Dirs {
+    /// Whether there is any segment or snapshot.
+    pub fn has_data(&self) -> Result<bool> {
+        Ok([self.log.list()?, self.snapshots.list()?].concat().iter().any(|name| name.holds_data()))
+    }
+
     /// The two of a store in a directory called `name` beside each of these.
     pub fn beside(&self, platform: &Platform, name: &str) -> Self {
         let beside =

@@ -1,6 +1,6 @@
 //! Rebuilds a state from the newest sound snapshot and the log after it.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use treering_format::names::FileName;
 use treering_format::quorum::Entry;
@@ -31,7 +31,7 @@ pub struct Rebuilt<M> {
     /// How many transactions were replayed from the log.
     pub transactions: u64,
     /// Their size.
-    pub replayed_bytes: u64,
+    pub(crate) replayed_bytes: u64,
     /// What was wrong with each newer snapshot.
     pub unusable: Vec<String>,
 }
@@ -162,7 +162,7 @@ pub(crate) fn open<M: StateMachine>(
 }
 
 /// Locks a store and rebuilds its state, changing no file.
-fn recover<M: StateMachine>(
+pub(crate) fn recover<M: StateMachine>(
     dir: &Path,
     options: &Options,
     member: Option<Identity>,
@@ -216,7 +216,7 @@ fn recover<M: StateMachine>(
     Ok((rebuilt, recovery, lock))
 }
 
-fn resume<M: StateMachine>(
+pub(crate) fn resume<M: StateMachine>(
     dir: &Path,
     options: &Options,
     rebuilt: Rebuilt<M>,
@@ -240,36 +240,4 @@ fn resume<M: StateMachine>(
         )?;
     }
     Ok(Opened { rebuilt, log, lock })
-}
-
-/// What [`merge`] did.
-pub struct Merged<M> {
-    /// The state, and how much of the log went into it.
-    pub rebuilt: Rebuilt<M>,
-    /// The snapshot that holds it.
-    pub snapshot: PathBuf,
-}
-
-/// Folds the log of a store that is not running into a new snapshot. Nothing is removed.
-/// Of a cluster member's log, it takes what the member knows to be committed.
-pub fn merge<M: StateMachine>(dir: impl AsRef<Path>, options: &Options) -> Result<Merged<M>> {
-    backup::refuse(dir.as_ref(), &options.log.platform)?;
-    let dirs = options.dirs(&dir);
-    if Scanner::segments(&dirs.log)?.is_empty() {
-        return Err(LogError::NoLog(dirs.log.path().into()).into());
-    }
-    let (member, options) = (member_identity(&dirs.log), &mut options.clone());
-    options.log.ignores_fence = true;
-    let (rebuilt, recovery, lock) = recover::<M>(dir.as_ref(), options, member)?;
-    let snapshot = dirs.snapshots.path_of(FileName::Snapshot(rebuilt.last.index));
-    if rebuilt.transactions == 0 && rebuilt.unusable.is_empty() {
-        return Ok(Merged { rebuilt, snapshot });
-    }
-    // Resuming makes the log's tail durable, as all that a snapshot shows must be.
-    let Opened { rebuilt, mut log, lock: _lock } =
-        resume(dir.as_ref(), options, rebuilt, recovery, lock)?;
-    let through = (rebuilt.last, &rebuilt.membership[..]);
-    snapshot::write_whole(&dirs, log.identity(), &rebuilt.machine, through, options)?;
-    log.drain((options.log.platform.clock)())?;
-    Ok(Merged { rebuilt, snapshot })
 }

@@ -131,21 +131,12 @@ impl Tree {
             }
             Effect::SetData { path, version, data } if covers(path) => {
                 let node = find_mut(root, path).ok_or(NO_NODE)?;
-                let NodeRecord { name, meta, .. } = node.record();
-                let meta = Meta { mzxid: txn.zxid, mtime: txn.time, version, ..meta };
-                scratch.clear();
-                NodeRecord { name, meta, data }.encode_head(scratch);
-                ledger.overwrite(node, scratch, data.unwrap_or_default());
+                let stamp = |meta| Meta { mzxid: txn.zxid, mtime: txn.time, version, ..meta };
+                ledger.set_data(node, data, stamp, scratch);
                 changes.push(EventKind::DataChanged, path, &node.acl);
             }
             Effect::SetAcl { path, aversion, acl } if covers(path) => {
-                let node = find_mut(root, path).ok_or(NO_NODE)?;
-                let mut record = node.record();
-                record.meta.aversion = aversion;
-                let changed = Node::new(&record, ledger.acls.acquire(acl), scratch);
-                ledger.acls.release(node.acl());
-                ledger.overwrite(node, changed.encoded(), &[]);
-                node.acl = changed.acl;
+                ledger.set_acl(find_mut(root, path).ok_or(NO_NODE)?, acl, aversion, scratch);
             }
             Effect::PutSession(session) if Key::Session(session.id).is_in(scope) => {
                 changes.ended_session = session.is_closing().then_some(session.id);

@@ -1,8 +1,8 @@
-//! What is derived from the nodes. Every node that comes or goes passes through here.
+//! What is derived from the nodes. Whatever changes a node keeps this in step.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use treering_format::tree::Lifetime;
+use treering_format::tree::{Acl, Lifetime, Meta, NodeRecord};
 
 use crate::Node;
 use crate::acls::Acls;
@@ -34,6 +34,15 @@ impl Ledger {
         Ok(())
     }
 
+    /// Has `node` take the place of the placeholder `root`.
+    pub fn attach_root(&mut self, root: &mut Node, node: Node) -> Result<(), &'static str> {
+        root.is_placeholder().then_some(()).ok_or("there are two roots")?;
+        self.bytes += node.encoded().len();
+        (self.nodes, self.placeholders) = (self.nodes + 1, self.placeholders - 1);
+        root.replace(node);
+        Ok(())
+    }
+
     #[inline]
     pub fn index(&mut self, path: &[u8], lifetime: Lifetime) {
         match lifetime {
@@ -46,7 +55,30 @@ impl Ledger {
     }
 
     #[inline]
-    pub fn overwrite(&mut self, node: &mut Node, head: &[u8], data: &[u8]) {
+    pub fn set_data(
+        &mut self,
+        node: &mut Node,
+        data: Option<&[u8]>,
+        change: impl FnOnce(Meta) -> Meta,
+        scratch: &mut Vec<u8>,
+    ) {
+        let NodeRecord { name, meta, .. } = node.record();
+        scratch.clear();
+        NodeRecord { name, meta: change(meta), data }.encode_head(scratch);
+        self.overwrite(node, scratch, data.unwrap_or_default());
+    }
+
+    pub fn set_acl(&mut self, node: &mut Node, acl: Acl<'_>, aversion: i32, scratch: &mut Vec<u8>) {
+        let mut record = node.record();
+        record.meta.aversion = aversion;
+        let changed = Node::new(&record, self.acls.acquire(acl), scratch);
+        self.acls.release(node.acl());
+        self.overwrite(node, changed.encoded(), &[]);
+        node.acl = changed.acl;
+    }
+
+    #[inline]
+    fn overwrite(&mut self, node: &mut Node, head: &[u8], data: &[u8]) {
         self.bytes = self.bytes - node.encoded().len() + head.len() + data.len();
         node.overwrite(head, data);
     }

@@ -8,7 +8,6 @@ use treering_format::Malformed;
 use treering_format::tree::{Acl, Effect, Family, Meta, NodeRecord, Session, Txn, path};
 
 use crate::planting::split_valid;
-use crate::quota::QUOTAS;
 use crate::tree::find_mut;
 use crate::{Node, Tree, Usage};
 
@@ -35,13 +34,7 @@ impl Tree {
             }),
             Some(Effect::SetAcl { path, aversion, acl }) => {
                 if let Some(node) = find_mut(&mut self.root, path) {
-                    let mut record = node.record();
-                    record.meta.aversion = aversion;
-                    let acl = self.ledger.acls.acquire(acl);
-                    let changed = Node::new(&record, acl, &mut self.scratch);
-                    self.ledger.overwrite(node, changed.encoded(), &[]);
-                    self.ledger.acls.release(node.acl());
-                    node.acl = changed.acl;
+                    self.ledger.set_acl(node, acl, aversion, &mut self.scratch);
                 }
             }
             Some(Effect::PutSession(session)) => _ = self.sessions.insert(session.id, session),
@@ -70,7 +63,7 @@ impl Tree {
     /// transaction changes that, in ZooKeeper or here.
     pub fn recount_quotas(&mut self) {
         let mut reports = Vec::new();
-        self.for_each(QUOTAS, |path, _| {
+        self.for_each(Self::QUOTAS, |path, _| {
             if let Some(subject) = Self::reported_on(path) {
                 let usage = self.node(subject).map(|root| Usage::below(root, &|_| true));
                 reports.push((path.to_vec(), usage.unwrap_or_default().to_string()));
@@ -135,10 +128,7 @@ impl Tree {
     #[inline]
     fn rewrite(&mut self, path: &[u8], data: Option<&[u8]>, change: impl FnOnce(Meta) -> Meta) {
         if let Some(node) = find_mut(&mut self.root, path) {
-            let NodeRecord { name, meta, .. } = node.record();
-            self.scratch.clear();
-            NodeRecord { name, meta: change(meta), data }.encode_head(&mut self.scratch);
-            self.ledger.overwrite(node, &self.scratch, data.unwrap_or_default());
+            self.ledger.set_data(node, data, change, &mut self.scratch);
         }
     }
 }

@@ -44,10 +44,7 @@ impl Planting {
         }
         ledger.index(path, meta.lifetime);
         if name.is_empty() {
-            root.is_placeholder().then_some(()).ok_or(Malformed::Invalid("there are two roots"))?;
-            (ledger.nodes, ledger.bytes, ledger.placeholders) = (1, node.encoded().len(), 0);
-            *root = node;
-            return Ok(());
+            return ledger.attach_root(root, node).map_err(Malformed::Invalid);
         }
         if parent != self.parent {
             self.attach_siblings()?;

@@ -14,7 +14,6 @@ use treering_format::wire::Code;
 use crate::overlay::Facts;
 use crate::{Node, Tree};
 
-pub(crate) const QUOTAS: &[u8] = b"/zookeeper/quota";
 const LIMITS: &[u8] = b"zookeeper_limits";
 const STATS: &[u8] = b"zookeeper_stats";
 
@@ -95,7 +94,11 @@ impl Limits {
 
 /// The subtrees that have been measured, with all that is decided taken into account.
 #[derive(Default)]
-pub(crate) struct Meters(HashMap<Box<[u8]>, Meter>);
+pub(crate) struct Meters {
+    by_root: HashMap<Box<[u8]>, Meter>,
+    /// How many were left by the last look for lifted quotas.
+    kept: usize,
+}
 
 struct Meter {
     usage: Usage,
@@ -106,14 +109,15 @@ impl Meters {
     /// Takes note that the node at `path` is decided to change.
     #[inline]
     pub fn note(&mut self, path: &[u8], before: Option<&Facts>, after: Option<&Facts>) {
-        if self.0.is_empty() {
+        if self.by_root.is_empty() {
             return;
         }
-        if let Some(meter) = subject(path, LIMITS).and_then(|subject| self.0.get_mut(subject)) {
+        if let Some(meter) = subject(path, LIMITS).and_then(|subject| self.by_root.get_mut(subject))
+        {
             meter.has_warned = false;
         }
         for root in path::lineage(path) {
-            if let Some(meter) = self.0.get_mut(root) {
+            if let Some(meter) = self.by_root.get_mut(root) {
                 meter.usage = meter.usage + Usage::of(after) - Usage::of(before);
             }
         }
@@ -123,11 +127,14 @@ impl Meters {
 /// The root of the subtree that a quota's node called `name` is about.
 #[inline]
 fn subject<'a>(path: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
-    let subject = path.strip_suffix(name)?.strip_suffix(b"/")?.strip_prefix(QUOTAS)?;
+    let subject = path.strip_suffix(name)?.strip_suffix(b"/")?.strip_prefix(Tree::QUOTAS)?;
     subject.starts_with(b"/").then_some(subject)
 }
 
 impl Tree {
+    /// The node below which quotas are set.
+    pub const QUOTAS: &[u8] = b"/zookeeper/quota";
+
     /// If `path` names a quota's `zookeeper_stats`, the path of the subtree that it reports on.
     #[inline]
     pub fn reported_on(path: &[u8]) -> Option<&[u8]> {
@@ -137,12 +144,12 @@ impl Tree {
     /// Refuses `growth` at `path` if a hard limit forbids it, and warns once of a soft one.
     pub(crate) fn check_quotas(&mut self, path: &[u8], growth: Usage) -> Result<(), Code> {
         for (root, limits) in self.limits_on(path) {
-            if !self.meters.0.contains_key(root) {
+            if !self.meters.by_root.contains_key(root) {
                 self.forget_lifted_quotas();
                 let meter = Meter { usage: self.measure(root), has_warned: false };
-                self.meters.0.insert(root.into(), meter);
+                self.meters.by_root.insert(root.into(), meter);
             }
-            let meter = self.meters.0.get_mut(root).expect("it is measured");
+            let meter = self.meters.by_root.get_mut(root).expect("it is measured");
             let usage = meter.usage + growth;
             if usage.outgrows(growth, limits.hard) {
                 return Err(Code::QuotaExceeded);
@@ -158,15 +165,17 @@ impl Tree {
 
     /// Looks only when the meters have doubled, so that each costs a constant time.
     fn forget_lifted_quotas(&mut self) {
-        if self.meters.0.len().is_power_of_two() {
+        if self.meters.by_root.len() > 2 * self.meters.kept {
             let mut meters = std::mem::take(&mut self.meters);
-            meters.0.retain(|root, _| self.node(&[QUOTAS, root, b"/", LIMITS].concat()).is_some());
-            self.meters = meters;
+            meters.by_root.retain(|root, _| {
+                self.node(&[Self::QUOTAS, root, b"/", LIMITS].concat()).is_some()
+            });
+            self.meters = Meters { kept: meters.by_root.len(), ..meters };
         }
     }
 
     fn limits_on<'p>(&self, path: &'p [u8]) -> Vec<(&'p [u8], Limits)> {
-        let (mut mirror, mut len) = (self.node(QUOTAS), 0);
+        let (mut mirror, mut len) = (self.node(Self::QUOTAS), 0);
         let mirrors = path::components(path).map_while(|name| {
             (mirror, len) = (mirror?.child(name), len + 1 + name.len());
             Some((&path[..len], mirror?))

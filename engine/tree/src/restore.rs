@@ -93,14 +93,8 @@ impl Tree {
 
         let mut nodes = slice.nodes.into_iter().peekable();
         if let Some((_, mut root)) = nodes.next_if(|&(depth, _)| depth == 0) {
-            if !self.root.is_placeholder() {
-                return Err(Malformed::Invalid("there are two roots"));
-            }
             root.acl = self.ledger.acls.acquire(root.acl());
-            self.ledger.bytes += root.encoded().len();
-            self.root.replace(root);
-            (self.ledger.nodes, self.ledger.placeholders) =
-                (self.ledger.nodes + 1, self.ledger.placeholders - 1);
+            self.ledger.attach_root(&mut self.root, root).map_err(Malformed::Invalid)?;
         }
         graft(&mut self.ledger, &mut self.root, 1, &mut nodes).map_err(Malformed::Invalid)
     }

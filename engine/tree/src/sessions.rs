@@ -38,9 +38,12 @@ impl Tree {
     /// [`decide_close`](Self::decide_close) has finished with it.
     pub fn begin_close(&self, id: u64) -> Option<Closing> {
         let session = *self.any_session(id)?;
-        let is_its = |path: &&[u8]| {
-            self.facts(path)
-                .is_ok_and(|facts| facts.summary.meta.lifetime == Lifetime::Ephemeral(id))
+        let is_its = |path: &&[u8]| match self.overlay.node(path) {
+            Some(decided) => {
+                decided.is_some_and(|facts| facts.summary.meta.lifetime == Lifetime::Ephemeral(id))
+            }
+            // Only the ledger can have named it then, and the ledger is exact.
+            None => true,
         };
         let candidates = self.ephemerals(id).chain(self.overlay.ephemerals(id));
         let mut paths: Vec<Box<[u8]>> = candidates.filter(is_its).map(Box::from).collect();

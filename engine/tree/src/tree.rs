@@ -14,8 +14,7 @@ use crate::quota::Meters;
 use crate::{Leases, Node};
 
 /// The nodes that ZooKeeper starts with. They cannot be deleted.
-pub(crate) const BUILT_IN: [&[u8]; 4] =
-    [b"/", b"/zookeeper", b"/zookeeper/config", b"/zookeeper/quota"];
+pub(crate) const BUILT_IN: [&[u8]; 4] = [b"/", b"/zookeeper", Tree::CONFIG, Tree::QUOTAS];
 
 /// Nodes, sessions and leases.
 pub struct Tree {
@@ -140,6 +139,10 @@ impl Tree {
         }
         if !self.ledger.ephemerals.keys().all(|owner| self.sessions.contains_key(owner)) {
             return Err(Malformed::Invalid("an ephemeral node has no session"));
+        }
+        let mut ephemerals = self.ledger.ephemerals.values().flatten();
+        if ephemerals.any(|path| self.node(path).is_some_and(|node| node.child_count() > 0)) {
+            return Err(Malformed::Invalid("an ephemeral node has children"));
         }
         if !self.leases.are_all_held() {
             return Err(Malformed::Invalid("a lease has no holder"));

@@ -17,4 +17,4 @@ pub const FIRST_BATCH: u64 = 2 * BLOCK as u64;
 /// The most data in one entry.
 pub const MAX_ENTRY: usize = 64 << 20;
 /// The largest payload of a batch, compressed or not.
-pub const MAX_PAYLOAD: usize = MAX_ENTRY + (2 << 20);
+const MAX_PAYLOAD: usize = MAX_ENTRY + (2 << 20);

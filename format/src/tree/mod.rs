@@ -1,6 +1,7 @@
 //! What the tree of nodes puts into log entries and snapshot slices.
 
 mod acl;
+mod action;
 mod key;
 mod lease;
 mod node;
@@ -9,6 +10,7 @@ mod slice;
 mod txn;
 
 pub use acl::{Acl, Grant, Permissions};
+pub use action::Action;
 pub use key::Key;
 pub use lease::{ANY_HOLDER, Holder, Lease, LeaseEffect, Limits, Owner, Selection};
 pub use node::{Family, Lifetime, Meta, NodeRecord, Session, Stat};

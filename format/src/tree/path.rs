@@ -54,6 +54,12 @@ pub fn lineage(path: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::successors(Some(path), |&path| Some(split(path).filter(|_| path != b"/")?.0))
 }
 
+/// Whether `path` is `top` or below it. A slash at the end of `top` makes no difference.
+#[inline]
+pub fn is_within(path: &[u8], top: &[u8]) -> bool {
+    matches!(path.strip_prefix(top.strip_suffix(b"/").unwrap_or(top)), Some([] | [b'/', ..]))
+}
+
 /// Extends `path` to its child `name`.
 pub fn push(path: &mut Vec<u8>, name: &[u8]) {
     if path != b"/" {

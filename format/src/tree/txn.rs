@@ -62,7 +62,19 @@ pub enum Effect<'a> {
     Lease(LeaseEffect<'a>),
 }
 
-impl Effect<'_> {
+impl<'a> Effect<'a> {
+    /// The node that it changes, if any.
+    #[inline]
+    pub fn node_path(&self) -> Option<&'a [u8]> {
+        match *self {
+            Self::Create { path, .. }
+            | Self::Delete { path, .. }
+            | Self::SetData { path, .. }
+            | Self::SetAcl { path, .. } => Some(path),
+            Self::PutSession(_) | Self::CloseSession(_) | Self::Lease(_) => None,
+        }
+    }
+
     /// Appends the effect to a transaction.
     #[inline]
     pub fn encode(&self, txn: &mut Vec<u8>) {

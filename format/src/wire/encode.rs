@@ -43,10 +43,7 @@ impl<'a> Op<'a> {
             Self::Create { path, flags, .. } => {
                 (path, CreateMode::from_flags(flags).is_some_and(CreateMode::is_sequential))
             }
-            Self::Delete { path, .. }
-            | Self::SetData { path, .. }
-            | Self::SetAcl { path, .. }
-            | Self::Check { path, .. } => (path, false),
+            _ => (self.path(), false),
         }
     }
 

@@ -15,7 +15,7 @@ const PREFIX: &[u8] = b"prefix";
 /// Whether `path` is [`ROOT`] or below it.
 #[inline]
 pub fn is_virtual(path: &[u8]) -> bool {
-    matches!(path.strip_prefix(ROOT), Some([] | [b'/', ..]))
+    path::is_within(path, ROOT)
 }
 
 /// What a virtual path stands for.

@@ -2,8 +2,7 @@
 
 use std::io;
 
-use treering_format::foreign::zookeeper::Action;
-use treering_format::tree::{Effect, Lease, LeaseEffect, Selection};
+use treering_format::tree::{Action, Effect, Lease, LeaseEffect, Selection};
 use treering_log::{LogId, Record, Scanned};
 use treering_store::offline::Change;
 

@@ -149,7 +149,7 @@ impl Paths {
     #[inline]
     pub fn contain(&self, path: &[u8]) -> bool {
         match self {
-            Self::Subtree(top) => matches!(path.strip_prefix(&top[..]), Some([] | [b'/', ..])),
+            Self::Subtree(top) => path::is_within(path, top),
             Self::Prefix(prefix) => path.starts_with(prefix),
         }
     }

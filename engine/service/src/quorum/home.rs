@@ -8,7 +8,6 @@ use treering_store::log::{Error as LogError, Identity};
 use treering_store::tree::{Keeper, Tree};
 use treering_store::{Dirs, Engine};
 
-use crate::standby::has_files;
 use crate::{Config, Error, Result};
 
 pub(super) struct Home<'a> {
@@ -63,7 +62,7 @@ impl<'a> Home<'a> {
 
     /// The state that it brings along, unless that is empty.
     pub fn seed(&self) -> Result<Option<Seed>> {
-        if has_files(&self.dirs())? { Ok(self.standalone()?.seed) } else { Ok(None) }
+        if self.dirs().has_data()? { Ok(self.standalone()?.seed) } else { Ok(None) }
     }
 
     /// It is made if there is none.
@@ -83,7 +82,7 @@ impl<'a> Home<'a> {
     pub fn open_store(&mut self, charter: &Charter) -> Result<Keeper> {
         let Config { data_dir, store, timing, .. } = self.config;
         let (dirs, platform) = (self.dirs(), &store.log.platform);
-        match (self.file.has_store, has_files(&dirs)?) {
+        match (self.file.has_store, dirs.has_data()?) {
             (true, false) => return Err(Error::FilesGone(data_dir.clone())),
             (false, true) => {
                 let name = format!("aside-{:08x}", (platform.random)() as u32);

@@ -12,7 +12,7 @@ use treering_store::tree::Keeper;
 
 use super::clerk::{self, hand_back};
 use super::follower::{Delivery, Follower};
-use super::home::{Home, has_files};
+use super::home::Home;
 use super::pair::copy;
 use super::source::{self, Source};
 use super::{Result, StandbyError};
@@ -57,7 +57,7 @@ pub struct Checkpointed {
 /// directory from an earlier one is not fetched again. A round that fails is tried `retries` more times.
 pub fn checkpoint(from: &Place, config: &Config, retries: u32) -> Result<Checkpointed> {
     let (source, mut home) = (source::open(from, config)?, Home::lock(config)?);
-    if has_files(&home.own.dirs)? && home.own.fence()?.is_none() {
+    if home.own.dirs.has_data()? && home.own.fence()?.is_none() {
         return Err(StandbyError::NotACopy(config.data_dir.clone()));
     }
     let (number, mut pauses) = (clerk::number(config)?, (1..=retries).map(retry_pause));

@@ -3,11 +3,11 @@
 use treering_format::names::FileName;
 use treering_format::standby::{Fence, Promotion};
 use treering_store::log::disk::{Directory, Lock};
-use treering_store::log::{Error as LogError, Identity, Scanner};
+use treering_store::log::{Error as LogError, Identity};
 use treering_store::offline::{Restored, Source as Files, backup};
-use treering_store::snapshot::{self, Incoming};
+use treering_store::snapshot::Incoming;
 use treering_store::tree::Keeper;
-use treering_store::{Dirs, Options, Result};
+use treering_store::{Options, Result};
 
 use super::directory::SharedDirectory;
 use crate::{Config, Place};
@@ -21,11 +21,6 @@ pub(super) struct Home {
     pub own: SharedDirectory,
     is_damaged: bool,
     _lock: Lock,
-}
-
-/// Whether there is any segment or snapshot.
-pub(crate) fn has_files(dirs: &Dirs) -> Result<bool> {
-    Ok(!Scanner::segments(&dirs.log)?.is_empty() || !snapshot::list(&dirs.snapshots)?.is_empty())
 }
 
 impl Home {
@@ -45,7 +40,7 @@ impl Home {
 
     /// Opens its store to follow, if it has one. A copy that is damaged has none.
     pub fn open(&mut self) -> Result<Option<Keeper>> {
-        if !has_files(&self.own.dirs)? {
+        if !self.own.dirs.has_data()? {
             return Ok(None);
         }
         match Keeper::open(&self.config.data_dir, self.options(), self.config.timing.clone()) {
@@ -88,7 +83,7 @@ impl Home {
             matches!(self.own.fence()?, Some(Fence::Standby { .. })) && !self.is_damaged;
         if is_merely_old {
             dirs.remove_data()?;
-        } else if has_files(&self.own.dirs)? {
+        } else if self.own.dirs.has_data()? {
             dirs.beside(platform, ASIDE).remove_data()?;
             dirs.set_aside(platform, ASIDE)?;
             let aside = self.dir.path().join(ASIDE);
@@ -105,7 +100,7 @@ impl Home {
         let malformed =
             |cause| LogError::malformed(&self.dir.path_of(FileName::Promotion), 0, cause);
         let record = record.transpose().map_err(malformed)?;
-        if record.is_some() && (self.own.fence()?.is_some() || !has_files(&self.own.dirs)?) {
+        if record.is_some() && (self.own.fence()?.is_some() || !self.own.dirs.has_data()?) {
             self.forget_promotion()?;
             return Ok(None);
         }

@@ -36,7 +36,6 @@ pub use backup::{BackedUp, BackupError, Keep, back_up};
 pub use commands::{Checkpointed, checkpoint, demote, promote};
 pub(crate) use duty::Duty;
 pub use error::StandbyError;
-pub(crate) use home::has_files;
 pub(crate) use lag::Lag;
 pub(crate) use routes::for_readers;
 

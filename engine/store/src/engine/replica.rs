@@ -16,10 +16,10 @@ use treering_format::snapshot::Manifest;
 use treering_log::disk::{Access, Handle};
 use treering_log::{Error as LogError, Identity, LogId, Reader, Record, Vote};
 
-use super::{ENTRY_BYTES, Engine, apply_entry};
+use super::{ENTRY_BYTES, Engine};
 use crate::recover::open;
 use crate::snapshot::{self, Incoming, Snapshot};
-use crate::{Dirs, Error, Malformed, Options, Result, Scope, StateMachine};
+use crate::{Dirs, Error, Malformed, Options, Result, StateMachine};
 
 /// This much that has been applied is kept at hand, for followers that are a little behind.
 const RECENT_BYTES: usize = 16 << 20;
@@ -60,7 +60,7 @@ impl Replica {
     }
 }
 
-/// All but `open_member` are for an engine that it has opened, and panic on any other.
+/// All but `open_member` are for an engine that it has opened, and may panic on any other.
 #[doc(hidden)]
 impl<M: StateMachine> Engine<M> {
     /// Opens a member's store, or makes it with `identity`. A standalone store of that identity
@@ -136,7 +136,7 @@ impl<M: StateMachine> Engine<M> {
 
     /// Drops what has been decided and not taken, and has `forget` make the state forget it too.
     /// A standalone engine can withdraw nothing, and must have been drained.
-    pub fn withdraw_proposals(&mut self, forget: impl FnOnce(&mut M)) {
+    pub(crate) fn withdraw_proposals(&mut self, forget: impl FnOnce(&mut M)) {
         if let Some(replica) = &mut self.replica {
             self.open_entry.clear();
             replica.proposals.clear();
@@ -278,22 +278,14 @@ impl<M: StateMachine> Engine<M> {
         &mut self,
         mut on_applied: impl FnMut(&M, M::Output),
     ) -> Result<()> {
-        let Some(replica) = &mut self.replica else { return Ok(()) };
-        while self.applied.index < replica.committed.index.min(self.log.durable().last.index)
+        while let Some(replica) = &mut self.replica
+            && self.applied.index < replica.committed.index.min(self.log.durable().last.index)
             && let Some(Entry { id, kind, data }) = replica.get(self.applied.index + 1).cloned()
         {
             let mut count = 0;
             match kind {
                 Entry::TRANSACTIONS => {
-                    count = apply_entry(
-                        &mut self.machine,
-                        &data,
-                        Scope::All,
-                        &mut self.foresight,
-                        &mut on_applied,
-                    )
-                    .map_err(|cause| Error::Unapplicable { index: id.index, cause })?;
-                    self.entry_transactions.note(count);
+                    count = self.apply_transactions(id, &data, &mut on_applied)?
                 }
                 Entry::ROSTER => self.membership = data.to_vec(),
                 Entry::AUDIT => {
@@ -305,11 +297,9 @@ impl<M: StateMachine> Engine<M> {
                 }
                 _ => {}
             }
-            self.applied = id;
-            self.backlog -= data.len();
-            self.snapshotter.note_applied(data.len() as u64, count);
+            self.note_applied(id, data.len(), count);
         }
-        replica.forget_oldest(self.applied.index);
+        self.replica.iter_mut().for_each(|replica| replica.forget_oldest(self.applied.index));
         Ok(())
     }
 

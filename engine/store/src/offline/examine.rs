@@ -257,7 +257,7 @@ fn disagreement(replayed: &Tree, stored: &Tree) -> Option<Flaw> {
     let Ok(()) = replayed.diff(stored, |difference| {
         let place = match difference {
             // A member of an ensemble sets this with no transaction, and by its own clock.
-            Difference::Node { path: b"/zookeeper/config" | b"/zookeeper", .. } => return Ok(()),
+            Difference::Node { path: Tree::CONFIG | b"/zookeeper", .. } => return Ok(()),
             Difference::Node { path, .. } => path.escape_ascii().to_string(),
             Difference::Session { before, after } => {
                 format!("session {:#x}", before.or(after).map_or(0, |session| session.id))

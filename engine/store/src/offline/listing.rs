@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use hashbrown::HashMap;
 use treering_format::Malformed;
 use treering_format::snapshot::{Scope, Slice};
+use treering_format::tree::path::is_within;
 use treering_format::tree::{
     Acl, CONTENTS, Effect, Family, Item, Key, Meta, NodeRecord, Stat, Txn, path,
 };
@@ -20,7 +21,6 @@ use super::{Error, Kind, Result, Source};
 use crate::snapshot::Snapshot;
 use crate::transactions;
 
-const QUOTAS: &[u8] = b"/zookeeper/quota";
 const MISPLACED: Malformed = Malformed::Invalid("a node's name, depth or parent is not valid");
 
 /// A node, whether it is in a tree or in a slice.
@@ -73,7 +73,7 @@ impl Source {
         }
         self.stage("reading the snapshot", 2 * self.size_of(&file.path));
         // A quota may report on any part of the tree.
-        let top = if are_related(top, QUOTAS) { b"" } else { trimmed(top) }.into();
+        let top = if are_related(top, Tree::QUOTAS) { b"" } else { trimmed(top) }.into();
         let (touched, sparse, children, usage) = Default::default();
         let mut listing = Listing { snapshot, top, touched, sparse, children, usage };
         listing.find_touched()?;
@@ -107,7 +107,7 @@ impl Listing {
     fn find_touched(&mut self) -> Result<()> {
         let mut touched = BTreeMap::from([(Key::Node(b"/").encode(), b"/".to_vec())]);
         self.for_each_txn(|_, _, effects| {
-            for path in effects.iter().filter_map(node_of) {
+            for path in effects.iter().filter_map(Effect::node_path) {
                 for above in path::lineage(path) {
                     if touched.insert(Key::Node(above).encode(), above.into()).is_some() {
                         break;
@@ -262,8 +262,9 @@ impl Listing {
         &self,
         mut visit: impl FnMut(Scope<'_>, Txn, &[Effect<'_>]) -> Result<(), Malformed>,
     ) -> Result<()> {
-        let matters =
-            |effect: &Effect<'_>| node_of(effect).is_none_or(|path| are_related(path, &self.top));
+        let matters = |effect: &Effect<'_>| {
+            effect.node_path().is_none_or(|path| are_related(path, &self.top))
+        };
         Ok(self.snapshot.for_each_entry(|index, entry| {
             transactions(entry).try_for_each(|txn| {
                 let (txn, effects) = Txn::decode(txn?)?;
@@ -294,7 +295,7 @@ impl Place {
     /// Moves to the child `name` of what is one level above `depth`.
     fn go_to(&mut self, depth: usize, name: &[u8]) -> Result<(), Malformed> {
         match depth {
-            0 if self.ends.len() == 1 => return Ok(()),
+            0 if self.ends.len() == 1 && name.is_empty() => return Ok(()),
             1..=path::MAX_DEPTH if depth <= self.ends.len() && path::is_valid_name(name) => {}
             _ => return Err(MISPLACED),
         }
@@ -306,16 +307,6 @@ impl Place {
     }
 }
 
-fn node_of<'a>(effect: &Effect<'a>) -> Option<&'a [u8]> {
-    use Effect::*;
-    match *effect {
-        Create { path, .. } | Delete { path, .. } | SetData { path, .. } | SetAcl { path, .. } => {
-            Some(path)
-        }
-        PutSession(_) | CloseSession(_) | Lease(_) => None,
-    }
-}
-
 /// The first key of the subtree at the [`trimmed`] path `top`, and the first past it.
 fn keys_of(top: &[u8]) -> (Vec<u8>, Vec<u8>) {
     (Key::Node(top).encode(), Key::Node(&[top, &[1]].concat()).encode())
@@ -324,10 +315,6 @@ fn keys_of(top: &[u8]) -> (Vec<u8>, Vec<u8>) {
 /// The root's path becomes empty, so that it is followed by a slash as any other is.
 fn trimmed(path: &[u8]) -> &[u8] {
     path.strip_suffix(b"/").unwrap_or(path)
-}
-
-fn is_within(path: &[u8], top: &[u8]) -> bool {
-    matches!(path.strip_prefix(trimmed(top)), Some([] | [b'/', ..]))
 }
 
 fn are_related(one: &[u8], other: &[u8]) -> bool {

@@ -2,7 +2,8 @@
 //! ZooKeeper and HDFS.
 //!
 //! Everything starts from a [`Source`]. Reading one takes no lock, changes no byte, and is safe
-//! beside a running server. Only [`Source::repair`] writes anywhere but to a new place.
+//! beside a running server. Of what is shown here, only [`Source::repair`] writes anywhere but to
+//! a new place.
 
 // What is hidden is for treering's own server and tools, and may change in any release.
 

@@ -8,7 +8,6 @@
 //! 4. start the new history's log.
 
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use treering_format::names::{FileName, LOG_DIR, SNAPSHOT_DIR};
 use treering_log::disk::Directory;
@@ -17,6 +16,7 @@ use treering_tree::Tree;
 
 use super::found::start_log;
 use super::{Depth, Error, Kind, Point, Report, Restored, Result, Source, foreign, store};
+use crate::recover::member_identity;
 use crate::{Dirs, snapshot};
 
 /// What a repair does.
@@ -96,19 +96,24 @@ impl Source {
         }
         let _locks = match (out, &self.kind) {
             (Some(out), _) => self.check_vacant(out).map(|()| Vec::new()),
-            (None, Kind::Store(dirs)) if crate::recover::member_identity(&dirs.log).is_some() => {
-                Err(Error::Member(self.path.clone()))
-            }
-            // A new log would have no fence, and so be a second writer.
-            (None, Kind::Store(dirs)) if dirs.log.has(FileName::Fence).unwrap_or(false) => {
-                Err(Error::Fenced(self.path.clone()))
-            }
-            (None, Kind::Store(dirs)) => lock(dirs),
+            (None, Kind::Store(dirs)) => self.check_stands_alone(dirs).and_then(|()| lock(dirs)),
             (None, _) => Err(self.is_not("--out, since only treering's own files are changed")),
         }?;
         let plan = self.plan_repair()?;
         announce(&plan)?;
         Ok(self.carry_out(plan, out)?)
+    }
+
+    /// A new log would have no vote and no fence, and so could be a second writer.
+    fn check_stands_alone(&self, dirs: &Dirs) -> Result<()> {
+        if self.directory(&self.path).has(FileName::Member)? || member_identity(&dirs.log).is_some()
+        {
+            return Err(Error::Member(self.path.clone()));
+        }
+        if dirs.log.exists()? && dirs.log.has(FileName::Fence)? {
+            return Err(Error::Fenced(self.path.clone()));
+        }
+        Ok(())
     }
 
     fn carry_out(&self, Plan { mut report, remedy }: Plan, out: Option<&Path>) -> Result<Repaired> {
@@ -194,7 +199,7 @@ impl Source {
     /// A name that has not been used.
     fn attic_name(&self, event: &str) -> Result<String> {
         let taken = foreign::list(&self.options.log.platform, &self.path)?.unwrap_or_default();
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let now = self.since_epoch().as_secs();
         let mut names = (now..).map(|seconds| format!("before-{event}-{seconds}"));
         Ok(names.find(|name| !taken.contains(&name.into())).expect("there is no last name"))
     }

@@ -1,7 +1,7 @@
 //! Restores a point in time to a new directory.
 
 use std::path::Path;
-use std::time::SystemTime;
+use std::time::{Duration, UNIX_EPOCH};
 
 use treering_log::Identity;
 
@@ -43,10 +43,14 @@ impl Source {
         let tree = &mut state.tree;
         let (until, sessions, nodes) = (tree.zxid(), tree.sessions().len(), tree.node_count());
         let leases = tree.leases().count();
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let now = self.since_epoch();
         tree.start_history(highest, now).map_err(|cause| Fault::new(&self.path, None, cause))?;
         let ephemerals = nodes - tree.node_count();
         Ok(Restored { state, until, sessions, ephemerals, leases })
+    }
+
+    pub(super) fn since_epoch(&self) -> Duration {
+        (self.options.log.platform.calendar)().duration_since(UNIX_EPOCH).unwrap_or_default()
     }
 
     /// The identity for a store that is founded on this one.

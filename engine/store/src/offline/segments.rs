@@ -4,10 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use treering_format::Malformed;
-use treering_format::foreign::zookeeper::Action;
 use treering_format::names::FileName;
 use treering_format::snapshot::Framed;
-use treering_format::tree::{CONTENTS, Txn};
+use treering_format::tree::{Action, CONTENTS, Txn};
 use treering_log::disk::{Directory, Handle};
 use treering_log::{Entry, Error as LogError, Record, Scanned, Scanner, Tailer};
 

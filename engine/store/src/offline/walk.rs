@@ -4,8 +4,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use treering_format::foreign::hdfs::Edit;
-use treering_format::foreign::zookeeper::Action;
-use treering_format::tree::Txn;
+use treering_format::tree::{Action, Txn};
 use treering_log::{Identity, LogState, Scanned};
 
 use super::hdfs::Hdfs;

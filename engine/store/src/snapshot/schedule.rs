@@ -63,7 +63,8 @@ impl Schedule {
     }
 
     pub fn is_held_back(&mut self, now: Instant) -> bool {
-        self.triggered(now).is_some_and(|at| at <= now) && self.due(now) > Some(now)
+        let is_triggered = self.triggered(now).is_some_and(|at| at <= now);
+        is_triggered && !self.is_retrying() && self.due(now) > Some(now)
     }
 
     pub fn is_retrying(&self) -> bool {

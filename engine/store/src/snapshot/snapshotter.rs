@@ -43,6 +43,8 @@ pub(crate) struct Snapshotter {
     reports: Receiver<Report>,
     pub schedule: Schedule,
     phase: Phase,
+    /// How many have been started. A report from one that was given up must not end the next.
+    captures: u64,
     slice_bytes: usize,
     outcome: Option<Result<u64>>,
     scrub_interval: Duration,
@@ -70,7 +72,7 @@ enum Phase {
 }
 
 enum Report {
-    Written { buffer: Vec<u8>, failed: bool },
+    Written { capture: u64, buffer: Vec<u8>, failed: bool },
     Finished(Result<Manifest>, Option<LogId>),
     Adopted(Result<Manifest>, Option<LogId>),
     Listed(Vec<FileName>),
@@ -108,6 +110,7 @@ impl Snapshotter {
             reports,
             schedule,
             phase: Phase::Idle { due: None },
+            captures: 0,
             slice_bytes: options.slice_bytes,
             outcome: None,
             scrub_interval: options.scrub_interval,
@@ -192,6 +195,7 @@ impl Snapshotter {
 
     fn start(&mut self) {
         self.schedule.started();
+        self.captures += 1;
         self.phase = Phase::Capturing { next: Vec::new(), buffers: vec![Vec::new(); SLICES_AHEAD] };
     }
 
@@ -201,11 +205,12 @@ impl Snapshotter {
         let (slice, after) =
             Captured::take(machine, applied, std::mem::take(next), self.slice_bytes, buffer);
         let is_last = after.map(|after| *next = after).is_none();
+        let capture = self.captures;
         self.ask(move |shared| {
             let writer =
                 shared.take_writer().and_then(|mut writer| writer.add(&slice).map(|()| writer));
             let failed = shared.writer().insert(writer).is_err();
-            Report::Written { buffer: slice.bytes, failed }
+            Report::Written { capture, buffer: slice.bytes, failed }
         });
         if is_last {
             self.finish();
@@ -241,7 +246,8 @@ impl Snapshotter {
 
     fn take_report(&mut self, report: Report, applied: u64, now: Instant) -> Option<LogId> {
         match report {
-            Report::Written { buffer, failed } => match &mut self.phase {
+            Report::Written { capture, buffer, failed } => match &mut self.phase {
+                _ if capture != self.captures => {}
                 Phase::Capturing { .. } if failed => self.finish(),
                 Phase::Capturing { buffers, .. } => buffers.push(buffer),
                 _ => {}

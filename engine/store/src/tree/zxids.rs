@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use treering_format::snapshot::Framed;
 use treering_format::tree::{CONTENTS, Txn};
 use treering_log::disk::Directory;
 use treering_log::{Error as LogError, Reader};
@@ -32,13 +33,16 @@ pub fn with_zxids(error: Error, dir: &Directory) -> Error {
     let zxids_in = |index: u64| -> Option<Vec<u64>> {
         let mut reader = Reader::salvage(dir, index).ok()?;
         let entry = reader.next_entry().ok()??;
-        transactions(entry.data).map(|txn| Some(Txn::decode(txn.ok()?).ok()?.0.zxid)).collect()
+        let txns = if entry.kind == Framed::ENTRY_KIND { entry.data } else { &[] };
+        transactions(txns).map(|txn| Some(Txn::decode(txn.ok()?).ok()?.0.zxid)).collect()
     };
     let first = damage.first.and_then(|first| match first {
         ..=1 => Some(1),
-        _ => zxids_in(first - 1)?.last()?.checked_add(1),
+        _ => (1..first).rev().map_while(zxids_in).find_map(|mut zxids| zxids.pop())?.checked_add(1),
     });
-    let last = damage.last.and_then(|last| zxids_in(last.checked_add(1)?)?.first()?.checked_sub(1));
+    let last = damage.last.and_then(|last| {
+        (last.checked_add(1)?..u64::MAX).map_while(zxids_in).flatten().next()?.checked_sub(1)
+    });
     match first.or(last) {
         Some(_) => Error::Unreadable { zxids: Zxids { first, last }, cause: cause.clone() },
         None => error,

@@ -1,11 +1,11 @@
-//! Counters at the ends of their ranges, and sessions with very many nodes.
+//! Counters and sizes at the ends of their ranges, and sessions with very many nodes.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use treering_format::tree::{Acl, Effect, Lifetime, Txn};
 use treering_store::log::sim::{Call, SimDisk};
 use treering_store::tree::{Code, Create, Session, Timing, Tree, TreeStore};
-use treering_store::{Result, Store};
+use treering_store::{Engine, Error, Result, Store};
 
 use crate::{DIR, PATIENCE, eventually, image, on, open};
 
@@ -38,6 +38,18 @@ fn zxids_rise_straight_through_the_end_of_32_bits() -> Result<()> {
     let recovered = open(&disk.reboot())?;
     assert_eq!(recovered.read(image), tree.read(image));
     recovered.ping(&session)
+}
+
+#[test]
+fn a_transaction_that_is_too_large_does_not_fail_those_before_it() -> Result<()> {
+    let (disk, mut applied) = (SimDisk::new(0), 0);
+    let mut engine = Engine::<Tree>::open(DIR, on(&disk))?;
+    engine.propose(|_, txn| Txn { zxid: 1, time: 0, session: 0 }.encode(txn))?;
+    assert!(engine.propose(|_, txn| txn.resize(33 << 20, 0)).is_err());
+
+    let stepped = engine.step(Instant::now(), |_, ()| applied += 1);
+    assert!(matches!((applied, stepped), (1, Err(Error::TooLarge(_)))));
+    Ok(())
 }
 
 #[test]

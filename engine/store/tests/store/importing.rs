@@ -7,7 +7,9 @@ use treering_store::log::sim::SimDisk;
 use treering_store::offline::zookeeper::adopt;
 use treering_store::offline::{Depth, Point, Source};
 
-use crate::forge::zookeeper::{built_in, create, log, snapshot};
+use crate::forge::zookeeper::{
+    built_in, create, create_session, create_with, log, open_acl, snapshot,
+};
 use crate::{DIR, on, open};
 
 const LOG: &str = "/data/version-2/log.1";
@@ -37,6 +39,15 @@ fn a_power_cut_during_an_import_never_leaves_less_than_the_whole_tree() {
             }
         }
     }
+}
+
+#[test]
+fn an_ephemeral_node_with_a_child_is_refused() {
+    let (mut files, lock) = (zookeeper(), create_with("/lock", "", open_acl(), true, 1));
+    files.insert(LOG.into(), log(1, 7, [create_session(30_000), lock, create("/lock/a", "", 1)]));
+
+    let refusal = adopt(DIR.as_ref(), &on(&SimDisk::with_files(0, files))).err().unwrap();
+    assert!(refusal.to_string().contains("an ephemeral node has children"), "{refusal}");
 }
 
 #[test]

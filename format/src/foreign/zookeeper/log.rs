@@ -3,12 +3,11 @@
 use super::{DIGEST_VERSION, VERSION, epoch, read_acl, read_header, session};
 use crate::Malformed;
 use crate::foreign::{Framing, MAX_RECORD};
-use crate::tree::{Effect, Key, Lifetime, Selection, Txn};
+use crate::tree::{Action, Effect, Lifetime, Txn};
 use crate::wire::jute::Reader;
 use crate::wire::opcode::*;
 
 const CREATE_SESSION: i32 = -10;
-const RECONFIG: i32 = 16;
 const DELETE_CONTAINER: i32 = 20;
 
 /// The checksum and the length.
@@ -58,43 +57,6 @@ impl Framing for Log {
     #[inline]
     fn follows(before: u64, next: u64) -> bool {
         next == before + 1 || (epoch(next) > epoch(before) && next as u32 == 1)
-    }
-}
-
-/// One thing that a transaction did.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action<'a> {
-    /// A change. Its `created` is 0 where the log does not say: in deletes, and in creates from
-    /// before ZooKeeper 3.4.
-    Effect(Effect<'a>),
-    /// A condition of a multi, which held.
-    #[expect(missing_docs)]
-    Check { path: &'a [u8], version: i32 },
-    /// The request was refused with this code.
-    Refused(i32),
-    /// It did nothing, and the log does not say why.
-    Nothing,
-}
-
-impl<'a> Action<'a> {
-    /// The node that it is about, if there is one.
-    #[inline]
-    pub fn path(&self) -> Option<&'a [u8]> {
-        use Effect::*;
-        match *self {
-            Self::Effect(
-                Create { path, .. }
-                | Delete { path, .. }
-                | SetData { path, .. }
-                | SetAcl { path, .. },
-            )
-            | Self::Check { path, .. } => Some(path),
-            Self::Effect(Lease(effect)) => match effect.key() {
-                Key::Lease(path) | Key::Recall(Selection { prefix: path, .. }) => Some(path),
-                _ => None,
-            },
-            _ => None,
-        }
     }
 }
 

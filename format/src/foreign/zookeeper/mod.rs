@@ -4,7 +4,7 @@ mod log;
 pub mod snappy;
 pub mod snapshot;
 
-pub use log::{Action, Log, Logged};
+pub use log::{Log, Logged};
 
 use crate::Malformed;
 use crate::tree::{Acl, Family, Lifetime, Meta, Session};

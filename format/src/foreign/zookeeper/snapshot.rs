@@ -184,11 +184,7 @@ impl Encoder {
 
     /// Adds a node, after its parent.
     pub fn push(&mut self, &Node { path, data, acl, meta, family }: &Node<'_>) {
-        let out = self.pending.text(stored_path(path));
-        match data {
-            Some(data) => out.text(data),
-            None => out.int(-1),
-        };
+        let out = self.pending.text(stored_path(path)).data(data);
         out.long(acl as u64).long(meta.czxid).long(meta.mzxid).long(meta.ctime).long(meta.mtime);
         out.int(meta.version).int(family.created as i32).int(meta.aversion);
         out.long(owner_of(meta.lifetime)).long(family.pzxid);

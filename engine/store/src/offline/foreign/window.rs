@@ -57,7 +57,7 @@ impl<R: Read> Window<R> {
         (self.start, self.end) = (0, self.end - self.start);
         while self.end < len {
             if self.end == self.buffer.len() {
-                self.buffer.resize(len.min(2 * self.end), 0);
+                self.buffer.resize(2 * self.end, 0);
             }
             match self.reader.read(&mut self.buffer[self.end..])? {
                 0 => break,
@@ -80,5 +80,20 @@ impl Window<Sequential> {
             Some(start) => (self.start, self.offset) = (start, offset),
             None => self.seek(offset),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_of_unknown_length_is_found_in_few_steps() -> io::Result<()> {
+        let (mut window, mut len) = (Window::new(io::repeat(7)), 0);
+        for _ in 0..5 {
+            len = window.peek(len + 1)?.len();
+        }
+        assert_eq!(len, 16 * READ_BYTES);
+        Ok(())
     }
 }

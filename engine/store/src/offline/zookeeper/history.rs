@@ -3,7 +3,8 @@
 use hashbrown::HashMap;
 use treering_format::foreign::Framing;
 use treering_format::foreign::zookeeper::snapshot::{Item, OPEN_ACL, Trailer};
-use treering_format::foreign::zookeeper::{Action, Log, digest, epoch};
+use treering_format::foreign::zookeeper::{Log, digest, epoch};
+use treering_format::tree::Action;
 use treering_format::tree::{Acl, Grant, Permissions};
 use treering_tree::{Planting, Tree};
 
@@ -30,7 +31,7 @@ impl Home {
         snapshot::read(&foreign::open(&self.logs.platform, &snapshot.path)?, |item| {
             match item {
                 // An ensemble gives this node the zxid of its configuration, with no transaction.
-                Item::Node(node) if node.path != b"/zookeeper/config" => {
+                Item::Node(node) if node.path != Tree::CONFIG => {
                     let zxids = [node.meta.mzxid, node.family.pzxid].into_iter();
                     exact = zxids.filter(may_be_meanwhile).fold(exact, u64::max);
                 }
