@@ -3,16 +3,16 @@
 //! Each is timed as its user sees it, from starting `treering failover hand-over` until that has
 //! found the new service active and has exited. The coordinator is treering, unless one is named.
 
-#[path = "../tests/patience.rs"]
-mod patience;
+#[expect(dead_code)]
+#[path = "../tests/program/harness.rs"]
+mod harness;
 
-use std::net::TcpListener;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use patience::eventually;
+use harness::{eventually, free_address};
 
 const TREERING: &str = env!("CARGO_BIN_EXE_treering");
 const PAIRS_CONTROLLER: &str =
@@ -119,8 +119,4 @@ impl Drop for Running {
         use rustix::process::{Pid, Signal, kill_process};
         let _ = (kill_process(Pid::from_child(&self.0), Signal::TERM), self.0.wait());
     }
-}
-
-fn free_address() -> String {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
 }

@@ -6,14 +6,17 @@
 
 #[path = "../tests/forge/mod.rs"]
 mod forge;
+#[expect(dead_code)]
+#[path = "../tests/program/harness.rs"]
+mod harness;
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
-
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use forge::{hdfs, time_of, zookeeper};
+use harness::shell;
 use tempfile::TempDir;
 use treering_store::Options;
 use treering_store::tree::{Create, Timing, TreeStore};
@@ -107,7 +110,7 @@ impl Bench {
             bytes,
             "org.apache.zookeeper.server.persistence.TxnLogToolkit -d zk/log.1",
         );
-        self.shell("rm -r zk out back");
+        shell(self.dir.path(), "rm -r zk out back");
     }
 
     fn store(&self) {
@@ -143,7 +146,7 @@ impl Bench {
             &format!("merge data --until-zxid {until} --out out"),
         );
         self.row("merge", bytes, "rm -rf out; cp -r data out; sync", "merge out");
-        self.shell("rm -r data out");
+        shell(self.dir.path(), "rm -r data out");
     }
 
     /// Each file is added, given a block, closed and renamed, in a directory of its own.
@@ -182,7 +185,7 @@ impl Bench {
 
     fn row(&self, name: &str, bytes: u64, prepare: &str, arguments: &str) {
         let mut runs = [(); 3].map(|()| {
-            self.shell(prepare);
+            shell(self.dir.path(), prepare);
             self.measure(&[TREERING], arguments)
         });
         runs.sort_by(|a, b| a[0].total_cmp(&b[0]));
@@ -218,16 +221,5 @@ impl Bench {
         let (millions, megabytes) = (self.records as f64 / wall / 1e6, bytes as f64 / wall / 1e6);
         let peak = kilobytes * 1024.0 / 1e6;
         println!("  {name:40} {wall:8.3} {cpu:7.2} {millions:9.2} {megabytes:7.0} {peak:7.0}");
-    }
-
-    fn shell(&self, script: &str) {
-        assert!(
-            Command::new("sh")
-                .args(["-c", script])
-                .current_dir(&self.dir)
-                .status()
-                .unwrap()
-                .success()
-        );
     }
 }

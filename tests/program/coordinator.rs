@@ -1,11 +1,11 @@
 //! A server for the tests that must hold against ZooKeeper too.
 
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::process::Command;
 use std::time::Duration;
 
-use crate::harness::{Home, Process, eventually, run, treering};
+use crate::harness::{Home, Process, eventually, free_address, run, treering};
 
 /// treering or ZooKeeper, on a port that it keeps when it is restarted.
 pub struct Coordinator {
@@ -62,12 +62,6 @@ impl Coordinator {
         self.process.kill();
         self.process = Process::start(&mut self.command, self.home.dir.path());
     }
-}
-
-/// On a loopback address of its own, where no other test's connection can take the port.
-pub fn free_address() -> String {
-    let host = format!("127.{}.{}.{}", fastrand::u8(1..), fastrand::u8(..), fastrand::u8(1..255));
-    TcpListener::bind((host, 0)).unwrap().local_addr().unwrap().to_string()
 }
 
 /// What `srvr` says.

@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 use rustix::process::Signal;
 use zookeeper_client::Client;
 
-use crate::coordinator::{Coordinator, free_address, mode_of};
+use crate::coordinator::{Coordinator, mode_of};
 use crate::failover_rig::status_of;
-use crate::harness::{Home, Process, RaiseOnDrop, eventually, run, treering};
+use crate::harness::{Home, Process, RaiseOnDrop, eventually, free_address, run, treering};
 use crate::protocol::OPEN;
 use crate::proxy::{Fault, Proxy};
 

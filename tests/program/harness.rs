@@ -5,7 +5,7 @@ mod patience;
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Lines, Read, Write};
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -22,6 +22,18 @@ pub const IO_PATHS: [&str; 3] = ["auto", "plain", "buffered"];
 
 pub fn treering() -> Command {
     Command::new(env!("CARGO_BIN_EXE_treering"))
+}
+
+/// On a loopback address of its own, where no other test's connection can take the port.
+pub fn free_address() -> String {
+    let host = format!("127.{}.{}.{}", fastrand::u8(1..), fastrand::u8(..), fastrand::u8(1..255));
+    TcpListener::bind((host, 0)).unwrap().local_addr().unwrap().to_string()
+}
+
+/// Runs a script that must succeed.
+pub fn shell(dir: &Path, script: &str) {
+    let run = run(Command::new("sh").args(["-c", script]).current_dir(dir), b"");
+    assert_eq!(run.code, Some(0), "{script}: {run:?}");
 }
 
 /// A scratch directory with a `zoo.cfg` and a data directory.
@@ -81,8 +93,7 @@ impl Home {
 
     /// Does something to the files, as an operator would.
     pub fn shell(&self, script: &str) {
-        let run = run(Command::new("sh").args(["-c", script]).current_dir(&self.dir), b"");
-        assert_eq!(run.code, Some(0), "{script}: {run:?}");
+        shell(self.dir.path(), script);
     }
 
     /// The files of `log` or `snapshots` that hold data, oldest first.

@@ -7,8 +7,8 @@ use std::process::Stdio;
 use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
 use serde_json::{Value, json};
 
-use crate::coordinator::{Coordinator, free_address};
-use crate::harness::{Home, PATIENCE, Process, run, treering};
+use crate::coordinator::Coordinator;
+use crate::harness::{Home, PATIENCE, Process, free_address, run, treering};
 use crate::protocol::OPEN;
 
 #[test]
